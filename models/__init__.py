@@ -1,0 +1,1 @@
+"""The messages, the policy and the reports. Imports nothing else of phigate."""

@@ -1,0 +1,24 @@
+"""The text of an action, and what the text scorers made of it.
+
+Inference is slow, so it happens outside the core step: the core names the text, and takes the scores as an input.
+"""
+
+from typing import NamedTuple
+
+
+class TextRequest(NamedTuple):
+    """The text to score for one action. `goal` is its session's, and `description` what the action does."""
+
+    goal: str | None
+    description: str
+    reasoning: str | None = None
+    alternatives: tuple[str, ...] = ()
+
+
+class TextScores(NamedTuple):
+    """Each score is None where its input was absent. With an `error`, the action cannot be scored and is blocked."""
+
+    goal_cosine: float | None = None
+    reasoning: float | None = None
+    convergence: float | None = None
+    error: str | None = None

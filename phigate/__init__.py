@@ -1,0 +1,1 @@
+"""A safety gate for fleets of AI agents."""

@@ -1,0 +1,1 @@
+"""The deterministic core: no Kafka, no asyncio and no wall clock."""

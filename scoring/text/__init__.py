@@ -1,0 +1,1 @@
+"""Scores of text: goal drift, reasoning coherence and the convergence of answers."""

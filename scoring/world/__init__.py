@@ -1,0 +1,1 @@
+"""What a world holds: claims, edges, violations, branches, leases and sessions."""
