@@ -1,0 +1,85 @@
+"""A BERT encoder as a fused ONNX graph, built from the published weights.
+
+The graph takes one text at a time, as its summed token and position embeddings, and returns the mean of its last layer.
+Activations are quantised with a scale found at run time, which a batch would share: so there are no batches, and with
+them go padding and masks.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+Weights = Mapping[str, NDArray[np.float32]]
+
+INPUT = "embeddings"
+_HEADS = 12
+_EPSILON = 1e-12
+_FUSED = "com.microsoft"
+# Without VNNI, x86 adds pairs of byte products in 16 bits. Weights of 7 bits cannot overflow that on any CPU.
+_WEIGHT_LIMIT = 63
+
+
+class _Encoder:
+    def __init__(self, weights: Weights, quantised: bool) -> None:
+        self.weights = weights
+        self.quantised = quantised
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+
+    def node(self, kind: str, *inputs: str | NDArray[Any], outputs: int = 1, **attributes: Any) -> list[str]:
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        results = [f"{kind}_{len(self.nodes)}_{index}" for index in range(outputs)]
+        self.nodes.append(helper.make_node(kind, names, results, **attributes))
+        return results
+
+    def constant(self, value: NDArray[Any]) -> str:
+        name = f"constant_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(value, name))
+        return name
+
+    def parameters(self, *modules: str) -> list[NDArray[np.float32]]:
+        return [np.concatenate([self.weights[f"{name}.{part}"] for name in modules]) for part in ("weight", "bias")]
+
+    def dense(self, x: str, *modules: str) -> str:
+        """Several modules with one input become one product."""
+        weight, bias = self.parameters(*modules)
+        if not self.quantised:
+            return self.node("Add", *self.node("MatMul", x, weight.T), bias)[0]
+        scale = np.abs(weight).max(axis=1) / np.float32(_WEIGHT_LIMIT)
+        levels = np.rint(weight.T / scale).astype(np.int8)
+        return self.node("DynamicQuantizeMatMul", x, levels, scale, "", bias, domain=_FUSED)[0]
+
+    def add_and_norm(self, x: str, residual: str, block: str) -> str:
+        inputs = self.dense(x, f"{block}.dense"), residual, *self.parameters(f"{block}.LayerNorm")
+        return self.node("SkipLayerNormalization", *inputs, domain=_FUSED, epsilon=_EPSILON)[0]
+
+    def layer(self, x: str, name: str) -> str:
+        packed = self.dense(x, *(f"{name}.attention.self.{part}" for part in ("query", "key", "value")))
+        query_key_value = self.node("Split", packed, outputs=3, axis=-1)
+        (context,) = self.node("MultiHeadAttention", *query_key_value, domain=_FUSED, num_heads=_HEADS)
+        x = self.add_and_norm(context, x, f"{name}.attention.output")
+        (hidden,) = self.node("Gelu", self.dense(x, f"{name}.intermediate.dense"), domain=_FUSED)
+        return self.add_and_norm(hidden, x, f"{name}.output")
+
+
+def build_encoder(weights: Weights, *, quantised: bool) -> bytes:
+    """The serialised graph, from [1, tokens, width] to [1, width]."""
+    encoder = _Encoder(weights, quantised)
+    gain, bias = encoder.parameters("embeddings.LayerNorm")
+    (x,) = encoder.node("LayerNormalization", INPUT, gain, bias, epsilon=_EPSILON)
+    for index in range(sum(name.endswith("intermediate.dense.bias") for name in weights)):
+        x = encoder.layer(x, f"encoder.layer.{index}")
+    (mean,) = encoder.node("ReduceMean", x, axes=[1], keepdims=0)
+    graph = helper.make_graph(
+        encoder.nodes,
+        "encoder",
+        [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, [1, "tokens", len(gain)])],
+        [helper.make_tensor_value_info(mean, TensorProto.FLOAT, [1, len(gain)])],
+        encoder.constants,
+    )
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
+    serialised: bytes = helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
+    return serialised

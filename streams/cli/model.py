@@ -1,0 +1,18 @@
+"""`phigate model`: fetch the embedding model ahead of its first use."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("folder", required=False, envvar="PHIGATE_MODEL_DIR", type=click.Path(file_okay=False, path_type=Path))
+def command(folder: Path | None) -> None:
+    """Download and verify the embedding model, and print its folder.
+
+    It goes to FOLDER, else to PHIGATE_MODEL_DIR, else to the cache. A machine with no network needs a copy of that
+    folder, and PHIGATE_MODEL_DIR set to it.
+    """
+    from phigate.scoring.text.model_files import fetch_model
+
+    click.echo(fetch_model(folder).resolve())
