@@ -1,0 +1,5 @@
+"""A single-node Apache Kafka on loopback, for development, tests and the demo."""
+
+from phigate.streams.broker.local import LocalBroker, free_port
+
+__all__ = ["LocalBroker", "free_port"]

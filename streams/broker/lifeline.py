@@ -1,0 +1,26 @@
+"""Runs a command, and stops it when standard input closes.
+
+The owner of a broker holds the other end of that pipe, so the broker ends with it even after a kill -9.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+GRACE_SECONDS = 30
+
+
+def _stop_when_owner_lets_go(child: "subprocess.Popen[bytes]") -> None:
+    os.read(sys.stdin.fileno(), 1)
+    child.terminate()
+    child.send_signal(signal.SIGCONT)
+    threading.Event().wait(GRACE_SECONDS)
+    child.kill()
+
+
+if __name__ == "__main__":
+    process = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL)
+    threading.Thread(target=_stop_when_owner_lets_go, args=(process,), daemon=True).start()
+    sys.exit(process.wait())
