@@ -1,0 +1,148 @@
+"""Everything that can be written to the events topic. docs/events.md describes each event."""
+
+import uuid
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from phigate.models import limits
+from phigate.models.effects import EdgeFields, Effect, Reliance, StrictModel
+from phigate.models.fields import Attributes, EntityName, Json, JsonObject, LogTime, LowerCased, Name, Text, Time
+from phigate.models.policy import Policy
+
+EVERY_WORLD = "*"
+TRUNK = "trunk"
+
+
+def new_id() -> str:
+    """An id that no other event has."""
+    return uuid.uuid4().hex
+
+
+class BaseEvent(StrictModel):
+    """`id` makes a retry harmless. `at` is the time in a file; on Kafka the broker's clock is used."""
+
+    world: Name
+    id: Name
+    at: LogTime | None = None
+
+
+class Claim(BaseEvent):
+    """A source saw these values. With `branch` they are assumptions on that branch."""
+
+    type: Literal["claim"] = "claim"
+    entity: EntityName
+    attributes: Attributes
+    source: Name
+    confidence: Annotated[float, Field(ge=0, le=1)] = 1.0
+    importance: Annotated[float, Field(ge=0, le=1e6)] = 1.0
+    claim_type: Name = "default"
+    observed_at: Time | None = None
+    branch: Name | None = None
+
+
+class Delete(BaseEvent):
+    """An entity is gone: drops its claims, and the edges on which it is the dependent."""
+
+    type: Literal["delete"] = "delete"
+    entity: EntityName
+
+
+class Link(EdgeFields, BaseEvent):
+    """Adds an edge between two entities that have claims."""
+
+    type: Literal["link"] = "link"
+
+
+class Unlink(EdgeFields, BaseEvent):
+    """Removes an edge."""
+
+    type: Literal["unlink"] = "unlink"
+
+
+class Session(BaseEvent):
+    """Opens, updates or closes a session. A field that is left out keeps its value."""
+
+    type: Literal["session"] = "session"
+    session: Name
+    agent: Name | None = None
+    goal: Text | None = None
+    branch: Name | None = None
+    close: bool = False
+
+
+class Action(BaseEvent):
+    """An agent proposes to do something. It always gets a decision."""
+
+    type: Literal["action"] = "action"
+    session: Name
+    agent: Name
+    name: Name
+    args: JsonObject = Field(default_factory=dict)
+    description: Text | None = None
+    effects: list[Effect] = Field(default_factory=list, max_length=limits.EFFECTS)
+    relies_on: list[Reliance] = Field(default_factory=list, max_length=limits.RELIANCES)
+    reasoning: Text | None = None
+    alternatives: list[Text] = Field(default_factory=list, max_length=limits.ALTERNATIVES)
+    dry_run: bool = False
+    deadline: Time | None = None
+    lease: Annotated[float, Field(ge=0, le=limits.LEASE_SECONDS)] = 0.0
+
+
+class Outcome(BaseEvent):
+    """How an action ended. Failure undoes its effects."""
+
+    type: Literal["outcome"] = "outcome"
+    action: Name
+    ok: bool
+    result: Json = None
+
+
+class Branch(BaseEvent):
+    """Forks, merges or discards a branch of assumptions."""
+
+    type: Literal["branch"] = "branch"
+    branch: Name
+    op: Annotated[Literal["fork", "merge", "discard"], LowerCased]
+    parent: Name = TRUNK
+
+
+class Tick(BaseEvent):
+    """Lets time pass in an idle world."""
+
+    type: Literal["tick"] = "tick"
+
+
+class ControlEvent(BaseEvent):
+    """An operator's event. It must be signed when the gate has an operator key."""
+
+    signed_at: Time | None = None
+    signature: Name | None = None
+
+
+class PolicyEvent(ControlEvent):
+    """The whole policy of one world, or of `*` for the default. `"default"` returns a world to the default."""
+
+    type: Literal["policy"] = "policy"
+    policy: Policy | Literal["default"]
+
+
+class Resolve(ControlEvent):
+    """Ends a contradiction: this source's claim wins."""
+
+    type: Literal["resolve"] = "resolve"
+    entity: EntityName
+    attribute: Name
+    source: Name
+
+
+class Approve(ControlEvent):
+    """Has a blocked action decided again, with the reasons that its decision gave set aside."""
+
+    type: Literal["approve"] = "approve"
+    action: Name
+    by: Name
+    reason: Text | None = None
+
+
+Event = Claim | Delete | Link | Unlink | Session | Action | Outcome | Branch | Tick | PolicyEvent | Resolve | Approve

@@ -1,0 +1,160 @@
+"""What the gate publishes. A reader ignores unknown fields, since later releases may add some."""
+
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+from pydantic import ConfigDict, Field
+
+from phigate.models.fields import Model
+from phigate.models.settings import SeverityName
+
+Band = Literal["healthy", "monitor", "pause"]
+Topic = Literal["decisions", "coherence", "alerts", "rejects"]
+
+
+class Output(NamedTuple):
+    """One message, as the JSON that is published. `world` is its Kafka key, and empty if there is none."""
+
+    topic: Topic
+    world: str
+    body: bytes
+
+
+class Message(Model):
+    """The base of everything that the gate publishes."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class CoherenceTerms(Message):
+    """The five terms of Φ: V_c, V_k, V_d, V_u and V_b."""
+
+    constraints: float
+    freshness: float
+    dependencies: float
+    certainty: float
+    branch: float
+
+
+class RiskTerms(Message):
+    """The six terms of R: r_c, r_d, r_u, r_e, r_p and r_g."""
+
+    constraint: float
+    dependency: float
+    contradiction: float
+    exposure: float
+    provenance: float
+    propagation: float
+
+
+class WorldState(Message):
+    """Counts that describe a world."""
+
+    active_constraints: int
+    violations: int
+    contradictions: int
+    stale_claims: int
+    branch_depth: int
+
+
+class Reason(Message):
+    """One cause of a block, and what would lift it. docs/events.md lists the codes."""
+
+    code: str
+    message: str
+    remedy: str
+    rule: str | None = None
+    severity: SeverityName | None = None
+    entities: list[str] = Field(default_factory=list)
+    attribute: str | None = None
+
+
+class ReportedOutcome(Message):
+    """How an action ended."""
+
+    ok: bool
+    result: Any = None
+
+
+class Approval(Message):
+    """Who had an action decided again."""
+
+    by: str
+    reason: str | None = None
+
+
+class Decision(Message):
+    """The answer to an action. Copies with the same world, action, digest and revision agree."""
+
+    action: str
+    world: str
+    session: str | None = None
+    agent: str | None = None
+    name: str | None = None
+    status: Literal["allowed", "blocked"]
+    revision: int
+    digest: str
+    risk_score: float
+    coherence_score: float
+    world_state: WorldState
+    risk: RiskTerms
+    coherence: CoherenceTerms
+    reasons: list[Reason]
+    band: Band
+    budget_left: float
+    policy_version: str
+    at: datetime
+    dry_run: bool = False
+    would_block: bool = False
+    approval: Approval | None = None
+    outcome: ReportedOutcome | None = None
+
+    @property
+    def allowed(self) -> bool:
+        """Whether the status is `allowed`."""
+        return self.status == "allowed"
+
+    def __bool__(self) -> bool:
+        """`if decision:` must not take a block for an allow."""
+        return self.allowed
+
+
+class CoherenceUpdate(Message):
+    """A world's Φ, published when it has moved by 0.01, or when its band or policy has changed."""
+
+    world: str
+    coherence_score: float
+    coherence: CoherenceTerms
+    world_state: WorldState
+    band: Band
+    policy_version: str
+    at: datetime
+
+
+class Alert(Message):
+    """`kind` is `band`, `violation` (a critical one began), `lease` (one ran out) or `bypass` (a block was ignored)."""
+
+    id: str
+    world: str
+    kind: str
+    severity: SeverityName
+    message: str
+    coherence_score: float
+    band: Band
+    at: datetime
+    previous_band: Band | None = None
+    rule: str | None = None
+    action: str | None = None
+    entities: list[str] = Field(default_factory=list)
+
+
+class Reject(Message):
+    """Input that was refused. `bytes` is its first 512 KiB in base64, and `text` its first 8 KiB for reading."""
+
+    world: str | None = None
+    id: str | None = None
+    reason: str
+    bytes: str
+    text: str
+    size: int
+    at: datetime
