@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import onnxruntime
@@ -21,6 +22,12 @@ MAX_TOKENS = 256
 # Far more than MAX_TOKENS of any real text. It bounds the tokenizer's time and the size of a cache key.
 _MAX_CHARACTERS = 16 * MAX_TOKENS
 _CPU = "CPUExecutionProvider"
+
+
+class Embeds(Protocol):
+    """Anything that gives one unit vector per text."""
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]: ...
 
 
 class Embedder:

@@ -1,0 +1,98 @@
+"""Whether two statements pick different things."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from phigate.scoring.text.convergence.statements import Statement, Term
+from phigate.scoring.text.embedder import Embeds
+
+# Words of one kind ("cat", "dog") are about as close as loose synonyms are, so only near twins pass unlisted.
+_TWIN_COSINE = 0.75
+
+
+def choose_differently(one: Statement, other: Statement, embedder: Embeds) -> bool:
+    ours, theirs = _picked(one, other), _picked(other, one)
+    return (
+        _name_others(ours, theirs, one, other)
+        or _pick_other_sides(one, other)
+        or _substitute(ours, theirs, one, other, embedder)
+    )
+
+
+def _picked(one: Statement, other: Statement) -> list[Term]:
+    """The terms that only `one` affirms. One that the other reaches by negating its opposite is not among them."""
+    asserted = {sense for term in other.terms for sense in term.asserts}
+    return [term for term in one.unmatched(other) if not term.negated and term.asserts.isdisjoint(asserted)]
+
+
+def _name_others(ours: Sequence[Term], theirs: Sequence[Term], one: Statement, other: Statement) -> bool:
+    """Each names something that the other does not. A sentence's first word may be a name that looks like none."""
+
+    def names(terms: Sequence[Term], statement: Statement) -> tuple[list[Term], list[Term]]:
+        leading = [
+            term for term in terms if statement.text.lower().startswith(term.text) and _may_be_name(term, statement)
+        ]
+        return [term for term in terms if term.name], leading
+
+    (our_names, our_leading), (their_names, their_leading) = names(ours, one), names(theirs, other)
+    pairs = [(a, b) for a in our_names for b in their_names + their_leading]
+    pairs += [(a, b) for a in our_leading for b in their_names]
+    return any(not _abbreviates(a, b) for a, b in pairs)
+
+
+def _may_be_name(term: Term, statement: Statement) -> bool:
+    starts_longer_name = any(following.name and not following.role for following in statement.terms[1:2])
+    return not term.senses and not starts_longer_name and not term.text.endswith(("ing", "ly"))
+
+
+def _abbreviates(one: Term, other: Term) -> bool:
+    """As Postgres does PostgreSQL. Identifiers, such as db1 and db12, do not."""
+    short, long = sorted((one.text, other.text), key=len)
+    return len(short) >= 4 and long.isalpha() and long.startswith(short)
+
+
+def _pick_other_sides(one: Statement, other: Statement) -> bool:
+    ours, theirs = _sides(one), _sides(other)
+    return any(sides.isdisjoint(theirs[entry]) for entry, sides in ours.items() if entry in theirs)
+
+
+def _sides(statement: Statement) -> dict[int, set[int]]:
+    sides = defaultdict(set)
+    for term in statement.terms:
+        for sense in term.senses:
+            if not term.negated and (sense.kind == "choice" or (sense.kind == "action" and not term.determined)):
+                sides[sense.entry].add(sense.side)
+    return sides
+
+
+def _substitute(
+    ours: Sequence[Term], theirs: Sequence[Term], one: Statement, other: Statement, embedder: Embeds
+) -> bool:
+    """The same sentence but for one slot, filled with something else."""
+    if not (0 < len(ours) <= 2 and 0 < len(theirs) <= 2):
+        return False
+    if _frame(one, ours) != _frame(other, theirs):
+        return False
+    if (one.quantities or other.quantities) and not (_is_noun(ours[0], one) and _is_noun(theirs[0], other)):
+        # Around one same amount, "takes", "lasts" and "comes to" all say the same.
+        return False
+    fillers = [" ".join(term.text for term in terms) for terms in (ours, theirs)]
+    first, second = embedder.embed(fillers)
+    return float(first @ second) < _TWIN_COSINE
+
+
+def _is_noun(term: Term, statement: Statement) -> bool:
+    counted = any(term.text.removesuffix("s") == quantity.counts for quantity in statement.quantities)
+    return (
+        bool(term.role) or (counted and not term.text.endswith("ed")) or (term.determined and len(statement.terms) > 1)
+    )
+
+
+def _frame(statement: Statement, slot: Sequence[Term]) -> list[str]:
+    """The stems around the slot, with one gap for each run of its terms."""
+    frame: list[str] = []
+    for term in statement.terms:
+        filler = f"_{term.role}" if term in slot else term.stem
+        if frame[-1:] != [filler]:
+            frame.append(filler)
+    return frame

@@ -1,0 +1,196 @@
+"""The amounts that a sentence states, in comparable units, and whether two sentences state the same ones."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from phigate.scoring.text.numbers import Number, find_numbers
+
+_SCALES: dict[str, dict[str, float]] = {
+    "time": {
+        "ms millisecond": 0.001,
+        "s sec second": 1,
+        "min minute": 60,
+        "h hr hour": 3600,
+        "day": 86400,
+        "week": 604800,
+    },
+    "calendar": {"month": 1, "year yr": 12, "decade": 120},
+    "length": {
+        "mm millimeter millimetre": 0.001,
+        "cm centimeter centimetre": 0.01,
+        "m meter metre": 1,
+        "km kilometer kilometre": 1000,
+        "inch inche": 0.0254,
+        "ft foot feet": 0.3048,
+        "yard": 0.9144,
+        "mile": 1609.344,
+    },
+    "mass": {
+        "mcg microgram": 1e-6,
+        "mg milligram": 0.001,
+        "g gram": 1,
+        "kg kilo kilogram": 1000,
+        "oz ounce": 28.349523125,
+        "lb pound": 453.59237,
+        "tonne": 1e6,
+    },
+    "volume": {"ml milliliter millilitre": 0.001, "l liter litre": 1, "gallon": 3.785411784},
+    "data": {"byte": 1, "kb kilobyte": 1e3, "mb megabyte": 1e6, "gb gigabyte": 1e9, "tb terabyte": 1e12},
+    "$": {"$ dollar usd buck": 1, "cent": 0.01},
+    "€": {"€ euro eur": 1},
+    "£": {"£ gbp": 1},
+    "¥": {"¥ yen jpy": 1},
+    "₹": {"₹ rupee inr": 1},
+    "celsius": {"°c celsiu": 1},
+    "fahrenheit": {"°f fahrenheit": 1},
+}
+_UNITS = {
+    name: (dimension, factor)
+    for dimension, scale in _SCALES.items()
+    for names, factor in scale.items()
+    for name in names.split()
+}
+_NEXT_WORD = re.compile(r"[ -]?(?:degrees? (?=[CcFf]))?(°?[A-Za-z]+|[$€£¥₹])")
+_CLOCK = re.compile(
+    r"\b(?:(?P<hour>\d\d?)(?::(?P<minute>\d\d))? ?(?P<half>[ap])\.?m\b"
+    r"|(?P<hours>\d\d?):(?P<minutes>[0-5]\d)\b|(?P<noon>noon|midday)\b|midnight\b)",
+    re.IGNORECASE,
+)
+# Versions, addresses and ISO dates are names, not amounts.
+CODE = re.compile(r"\b\d{1,9}(?:\.\d{1,9}){2,}\b|\b\d{4}-\d\d-\d\d\b")
+_PRONOUN_BEFORE = re.compile(r"\b(?:the|this|that|no|which|each|any|new|old|a \w+|the \w+) \Z", re.IGNORECASE)
+_DENIED = re.compile(r"\b(?:not|instead of|rather than) \Z", re.IGNORECASE)
+_RESULT_CUE = re.compile(
+    r"(?:\b(?:is|are|was|were|be|gives?|equals?|makes?|leaves|leaving|yields?|gets?|totals?|total of|comes to)|:)"
+    r"(?: (?:about|around|exactly|only|just|approximately|us|you))? \Z",
+    re.IGNORECASE,
+)
+_EQUALS = re.compile(r"[=≈]\s{0,3}\Z")
+_OPERATOR_AFTER = re.compile(r"\s?[+*×÷=^]|\s?[-/x–]\s?[\d$(.]")
+_OPERATOR_BEFORE = re.compile(r"(?:[+*×÷^]|[\d)%]\s?[-/x–])\s?\(?\Z")
+_LOOK = 32
+
+
+class Quantity(NamedTuple):
+    """An amount as written at `[start:end]`. Times `factor`, it is in the base unit of its `dimension`."""
+
+    value: float
+    start: int
+    end: int
+    dimension: str = ""
+    factor: float = 1
+    counts: str = ""
+    """The word after it, such as "replica"."""
+    computed: bool = False
+    """It is the right side of an equation."""
+    announced: bool = False
+    """It follows a word such as "gives" or "is"."""
+    operand: bool = False
+
+    def equals(self, other: "Quantity") -> bool:
+        if self.dimension and other.dimension:
+            return self.dimension == other.dimension and _close(self.value * self.factor, other.value * other.factor)
+        if "clock" in (self.dimension, other.dimension):
+            return _close(self.value % 12, other.value % 12)
+        if "percent" in (self.dimension, other.dimension) and _close(
+            self.value * self.factor, other.value * other.factor
+        ):
+            return True
+        return _close(self.value, other.value)
+
+
+def _close(one: float, other: float) -> bool:
+    """Equal, or equal once the longer is rounded to the two or more decimals of the shorter."""
+    if math.isclose(one, other, rel_tol=1e-12):
+        return True
+    return any(
+        short != round(short, places - 1) and round(long, places) == short
+        for short, long in ((one, other), (other, one))
+        for places in (2, 3, 4)
+    )
+
+
+def find_quantities(sentence: str) -> list[Quantity]:
+    """In order. A number that the sentence denies ("12, not 15") is left out."""
+    clocks = [_time_of_day(match) for match in _CLOCK.finditer(sentence)]
+    masked = CODE.sub(_blank, _CLOCK.sub(_blank, sentence))
+    amounts = [_quantity(number, masked) for number in find_numbers(masked) if _is_amount(number, masked)]
+    return sorted(clocks + amounts, key=lambda quantity: quantity.start)
+
+
+def _blank(match: re.Match[str]) -> str:
+    return "_" * len(match[0])
+
+
+def _time_of_day(match: re.Match[str]) -> Quantity:
+    minutes = int(match["minute"] or match["minutes"] or 0)
+    if match["half"]:
+        hour = int(match["hour"]) % 12 + (12 if match["half"] in "pP" else 0)
+    else:
+        hour = int(match["hours"] or (12 if match["noon"] else 0))
+    return Quantity(hour + minutes / 60, *match.span(), "clock")
+
+
+def _is_amount(number: Number, sentence: str) -> bool:
+    before = sentence[max(0, number.start - _LOOK) : number.start]
+    if number.spelled and number.value == 1 and number.kind == "plain":
+        return not _PRONOUN_BEFORE.search(before) and not sentence.startswith(" of", number.end)
+    if number.spelled and number.kind == "ordinal" and number.value <= 2:
+        return False
+    denial = _DENIED.search(before)
+    return not denial or (denial[0].lower() == "not " and not before[: denial.start()].rstrip().endswith(","))
+
+
+def _quantity(number: Number, sentence: str) -> Quantity:
+    before = sentence[max(0, number.start - _LOOK) : number.start]
+    following = _NEXT_WORD.match(sentence, number.end)
+    word = following[1].lower() if following else ""
+    symbol = sentence[number.start : number.end].lstrip("-−")[0]
+    singular = word if word in _UNITS else word.removesuffix("s")
+    unit = ("percent", 0.01) if number.kind == "percent" else _UNITS.get(symbol if number.kind == "money" else singular)
+    leads_on = bool(_OPERATOR_AFTER.match(sentence, number.end))
+    return Quantity(
+        number.value,
+        number.start,
+        following.end() if following and unit and singular in _UNITS else number.end,
+        *(unit or ("", 1)),
+        counts="" if unit else singular,
+        computed=bool(_EQUALS.search(before)) and not leads_on,
+        announced=bool(_RESULT_CUE.search(before)),
+        operand=leads_on or bool(_OPERATOR_BEFORE.search(before)),
+    )
+
+
+def results(quantities: Sequence[Quantity], given: Sequence[Quantity]) -> list[Quantity]:
+    """Those that a sentence arrives at, rather than works from."""
+    computed = [quantity for quantity in quantities if quantity.computed]
+    if computed:
+        return computed[-1:]
+    stated = [quantity for quantity in quantities if not quantity.operand] or list(quantities[-1:])
+    return [quantity for quantity in stated if not any(quantity.equals(known) for known in given)] or stated
+
+
+def same_amounts(ours: Sequence[Quantity], theirs: Sequence[Quantity]) -> bool:
+    """One side may mention more, but not other amounts of the same thing, nor announce another result."""
+    ours_only = [one for one in ours if not any(one.equals(other) for other in theirs)]
+    theirs_only = [one for one in theirs if not any(one.equals(other) for other in ours)]
+    if _recounted(ours, theirs):
+        return False
+    if not ours_only or not theirs_only:
+        return not _announces_another(ours, ours_only + theirs_only) and not _announces_another(theirs, theirs_only)
+    return all(side[-1].announced and side[-1] not in only for side, only in ((ours, ours_only), (theirs, theirs_only)))
+
+
+def _announces_another(side: Sequence[Quantity], unmatched: Sequence[Quantity]) -> bool:
+    return len(side) > 1 and side[-1].announced and side[-1] in unmatched
+
+
+def _recounted(ours: Sequence[Quantity], theirs: Sequence[Quantity]) -> bool:
+    """Whether each side counts one same thing once, and differently: "5 pens, 3 pads" against "3 pens, 5 pads"."""
+    for thing in {quantity.counts for quantity in ours if len(quantity.counts) > 3}:
+        one, other = ([quantity for quantity in side if quantity.counts == thing] for side in (ours, theirs))
+        if len(one) == len(other) == 1 and not one[0].equals(other[0]):
+            return True
+    return False
