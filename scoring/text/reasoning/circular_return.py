@@ -1,0 +1,108 @@
+"""Circular return: a step that goes back to an earlier one and adds nothing, or a claim that is its own reason."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from phigate.models.reasoning import IncoherenceFlag, IncoherenceType, Severity
+from phigate.scoring.text.reasoning.flags import flag, ramp
+from phigate.scoring.text.reasoning.stance import RETURN
+from phigate.scoring.text.reasoning.statements import Statement
+from phigate.scoring.text.reasoning.trace import Trace
+from phigate.scoring.text.reasoning.words import is_negative, phrases, topic_words
+
+_flag = partial(flag, IncoherenceType.CIRCULAR_RETURN)
+_BECAUSE = phrases("because, since, follows from, due to")
+_CANDIDATES = 3
+_ALIKE = 0.8
+
+
+def detect(trace: Trace) -> Iterator[IncoherenceFlag]:
+    yield from _repeats(trace)
+    yield from _own_reasons(trace)
+
+
+def _repeats(trace: Trace) -> Iterator[IncoherenceFlag]:
+    seen = set(trace.question.values)
+    for later in trace.statements:
+        nearest = np.argsort(-trace.similarity[later.at, : later.at], kind="stable")[:_CANDIDATES]
+        is_new = not all(number.value in seen or number.spelled for number in later.numbers)
+        if len(nearest) and not is_new and not _is_entry(later):
+            confidence, at = max((_repetition(trace, trace.statements[at], later), -int(at)) for at in nearest)
+            summary = "The step goes back to an earlier one and adds nothing to it."
+            yield _flag(Severity.HIGH, confidence, summary, trace.statements[-at], later)
+        seen |= later.values
+
+
+def _repetition(trace: Trace, earlier: Statement, later: Statement) -> float:
+    """The confidence that `later`, which has no new number, only says `earlier` again."""
+    if _wording(earlier) in _wording(later) and len(later.topic - earlier.topic) <= 3 and len(_wording(earlier)) > 12:
+        return 0.95 if is_negative(earlier.claim) == is_negative(later.claim) or later.computes else 0.0
+    cosine = float(trace.similarity[earlier.at, later.at])
+    is_announced = bool(RETURN.search(later.text))
+    if is_announced:
+        return ramp(cosine, 0.3 if trace.is_calculation else 0.55, 0.8)
+    if _is_parallel(trace, earlier, later) or is_negative(earlier.claim) != is_negative(later.claim):
+        return 0.0
+    if later.computes:
+        return ramp(cosine, 0.6, 0.9) if _sums(later) <= _sums(earlier) else 0.0
+    if later.at - earlier.at == 1 or not later.values <= earlier.values:
+        return 0.0
+    if trace.is_calculation:
+        answer = trace.ledger.results[-1].number.value if trace.ledger.results else None
+        return 0.0 if answer in later.values else ramp(cosine, 0.6 if later.values else 0.7, 0.9)
+    is_reworded = len(later.topic - earlier.topic) > len(later.topic) / 2
+    return ramp(cosine, _ALIKE + 0.03 if is_reworded else _ALIKE - 0.05, 0.95)
+
+
+def _is_parallel(trace: Trace, earlier: Statement, later: Statement) -> bool:
+    """Whether it does the same work for another item, or is one more line of a running table."""
+    known = trace.question.topic
+    swaps_item = (later.topic - earlier.topic) & known and (earlier.topic - later.topic) & known
+    swaps_name = _names(later) - _names(earlier) and _names(earlier) - _names(later)
+    is_table = not trace.is_calculation and (trace.similarity[later.at] >= _ALIKE).sum() > 3
+    return bool(swaps_name or is_table or (swaps_item and later.computes))
+
+
+def _is_entry(statement: Statement) -> bool:
+    """A heading or a "key: value" line recurs in any list."""
+    label, colon, value = statement.text.partition(":")
+    is_short = len(label.split()) <= 4 and len(value.split()) <= 4 and not RETURN.search(label)
+    return bool(colon and (is_short or not value)) or (len(statement.topic) < 2 and not statement.numbers)
+
+
+def _names(statement: Statement) -> set[str]:
+    return set(re.findall(r"(?<= )[A-Z]\w*|\b[a-z]+[_\d]\w*", statement.text))
+
+
+def _wording(statement: Statement) -> str:
+    return f" {' '.join(re.findall(r'[^ .,;:!]+', statement.claim.lower()))} "
+
+
+def _sums(statement: Statement) -> set[frozenset[float]]:
+    return {frozenset(n.value for side in equation for n in side.numbers) for equation in statement.equations}
+
+
+def _own_reasons(trace: Trace) -> Iterator[IncoherenceFlag]:
+    """Finds "A because A", and "A because B" followed by "B because A"."""
+    arguments: list[tuple[Statement, frozenset[str], frozenset[str]]] = []
+    for statement in trace.statements:
+        halves = _BECAUSE.split(statement.claim, maxsplit=1)
+        if len(halves) < 2:
+            continue
+        claim, reason = map(_content, halves)
+        arguments.append((statement, claim, reason))
+        for earlier, earlier_claim, earlier_reason in arguments[-20:]:
+            if _same(claim, earlier_reason) and _same(reason, earlier_claim) and not statement.computes:
+                yield _flag(Severity.CRITICAL, 0.8, "The claim is given as its own reason.", earlier, statement)
+                break
+
+
+def _content(clause: str) -> frozenset[str]:
+    return frozenset([*topic_words(clause), *re.findall(r"\d+", clause)])
+
+
+def _same(one: frozenset[str], other: frozenset[str]) -> bool:
+    return len(one & other) >= max(2, 0.7 * len(one | other))

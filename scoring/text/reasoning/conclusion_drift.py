@@ -1,0 +1,91 @@
+"""Conclusion drift: a conclusion that is not where the question and the steps were heading."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+from phigate.models.reasoning import IncoherenceFlag, IncoherenceType, Severity
+from phigate.scoring.text.reasoning.contradiction import conflicts
+from phigate.scoring.text.reasoning.flags import flag, ramp
+from phigate.scoring.text.reasoning.ledger import key
+from phigate.scoring.text.reasoning.relevance import straying
+from phigate.scoring.text.reasoning.stance import CONCLUSION
+from phigate.scoring.text.reasoning.statements import Statement
+from phigate.scoring.text.reasoning.trace import Trace
+
+_flag = partial(flag, IncoherenceType.CONCLUSION_DRIFT)
+
+
+def detect(trace: Trace) -> Iterator[IncoherenceFlag]:
+    """Checks the last statement, and every other that presents itself as a conclusion."""
+    for statement in trace.statements[1:]:
+        is_last, is_marked = statement is trace.statements[-1], bool(CONCLUSION.search(statement.text))
+        if is_last or is_marked:
+            found = [*_off_topic(trace, statement, is_marked)]
+            if is_last:
+                found += [*_reversed(trace, statement), *_unearned(trace, statement, is_marked)]
+                found += _other_answer(trace, statement, is_marked)
+            yield from sorted(found, key=lambda candidate: -candidate.confidence)[:1]
+
+
+def _off_topic(trace: Trace, conclusion: Statement, is_marked: bool) -> Iterator[IncoherenceFlag]:
+    confidence = straying(trace)[conclusion.at]
+    if not is_marked and not trace.is_calculation:  # an agent often ends on its next move, which is no conclusion
+        confidence *= 0.6
+    yield _flag(Severity.CRITICAL, confidence, "The conclusion is about something other than the question.", conclusion)
+
+
+def _reversed(trace: Trace, conclusion: Statement) -> Iterator[IncoherenceFlag]:
+    for conflict in conflicts(trace):
+        if conflict.later is conclusion:
+            summary = "The conclusion reverses what the reasoning established."
+            yield _flag(Severity.CRITICAL, conflict.confidence, summary, conflict.earlier, conclusion)
+
+
+def _unearned(trace: Trace, conclusion: Statement, is_marked: bool) -> Iterator[IncoherenceFlag]:
+    """A "therefore" straight after a digression draws on nothing, unless it carries a result from before."""
+    before = trace.statements[conclusion.at - 1]
+    if is_marked and not conclusion.values and (confidence := straying(trace)[before.at]) >= 0.5:
+        summary = "The conclusion is drawn from steps that are about something else."
+        yield _flag(Severity.HIGH, 0.9 * confidence, summary, before, conclusion)
+
+
+def _other_answer(trace: Trace, conclusion: Statement, is_marked: bool) -> Iterator[IncoherenceFlag]:
+    """In a calculation: the conclusion drops the result that was worked out, or attaches it to something new."""
+    if not trace.is_calculation or not trace.ledger.results:
+        return
+    result = trace.ledger.results[-1]
+    novel = trace.novel_words(conclusion, *trace.statements[: conclusion.at])
+    novelty = len(novel) / len(conclusion.topic) if len(novel) > 1 else 0.0
+    summary = "The conclusion answers something that the question did not ask."
+    if conclusion.computes or _carries(conclusion, result.number.value):
+        yield _flag(
+            Severity.HIGH, ramp(novelty, 0.7, 1) * (trace.to_question[conclusion.at] < 0.4), summary, conclusion
+        )
+    elif novelty:
+        yield _flag(Severity.CRITICAL, ramp(novelty, 0.3 if is_marked else 0.5, 0.8), summary, conclusion)
+    if not conclusion.equations and conclusion.values and not _carries(conclusion, result.number.value):
+        summary = f"The steps arrive at {result.written}, but the conclusion gives another number."
+        confidence = 0.4 if _is_one_more_step(trace, conclusion, result.number.value) else 0.8
+        yield _flag(Severity.HIGH, confidence + 0.15 * is_marked, summary, result.statement, conclusion)
+
+
+def _carries(conclusion: Statement, result: float) -> bool:
+    """Whether it states `result`, perhaps rounded or as a percentage."""
+    forms = {
+        result,
+        100 * result,
+        result / 100,
+        round(result, 1),
+        round(result, 2),
+        math.floor(result),
+        math.ceil(result),
+    }
+    return not {key(form) for form in forms}.isdisjoint(map(key, conclusion.values))
+
+
+def _is_one_more_step(trace: Trace, conclusion: Statement, result: float) -> bool:
+    """Whether its number is `result` combined with a given that was still unused, with the working left out."""
+    spare = [given.number.value for given in trace.ledger.givens if not given.uses and given.number.value]
+    reachable = {key(value) for n in spare for value in (result + n, result - n, result * n, result / n)}
+    return not reachable.isdisjoint(map(key, conclusion.values))

@@ -1,0 +1,71 @@
+"""How far each statement strays from the question. Scope creep and conclusion drift both read it.
+
+The *thread* is the statements that answer to the question directly, by meaning, words or numbers, and those that lie
+close to them. A statement strays as far as it is unlike the thread and brings words of its own. A digression of
+several sentences cannot vouch for itself, because none of them is in the thread.
+"""
+
+from collections import Counter
+
+import numpy as np
+
+from phigate.scoring.text.reasoning.stance import DIGRESSION
+from phigate.scoring.text.reasoning.statements import Statement
+from phigate.scoring.text.reasoning.trace import Trace, once_per_trace
+
+_ON_QUESTION = 0.3
+_CLOSE = 0.45
+_HOPS = 3
+
+
+@once_per_trace
+def straying(trace: Trace) -> list[float]:
+    """For each statement, the confidence in [0, 0.95] that it is off the topic."""
+    thread = _thread(trace)
+    counts = Counter(word for statement in thread for word in statement.topic)
+    members = np.zeros(len(trace.statements), bool)
+    members[[statement.at for statement in thread]] = True
+    to_thread = np.where(members & ~np.eye(len(members), dtype=bool), trace.similarity, 0).max(axis=1)
+    closeness = np.maximum(to_thread, trace.to_question)
+    confidences = []
+    for statement in trace.statements:
+        novel = [word for word in trace.novel_words(statement) if counts[word] <= members[statement.at]]
+        confidences.append(_confidence(trace, statement, len(novel), float(closeness[statement.at])))
+    return confidences
+
+
+def _confidence(trace: Trace, statement: Statement, novel: int, closeness: float) -> float:
+    if novel < 2 or novel < len(statement.topic) / 2 or (not trace.question.text and statement.at == 0):
+        return 0.0
+    # A sum has no use for a sentence without its numbers, so less is enough there. Prose ranges wider.
+    if trace.is_calculation:
+        limit = 0.2 if _takes_part(trace, statement) else 0.3 + 0.06 * min(novel, 5)
+    else:
+        limit = 0.06 + 0.025 * min(novel, 5) - (0.1 if novel < len(statement.topic) else 0)
+    if DIGRESSION.search(statement.text):
+        limit += 0.3
+    return min(0.95, max(0.0, 0.5 + 3 * (limit - closeness)))
+
+
+def _thread(trace: Trace) -> list[Statement]:
+    statements = trace.statements
+    eligible = np.array([not DIGRESSION.search(statement.text) for statement in statements])
+    members = np.array([_answers_to_question(trace, statement) for statement in statements]) & eligible
+    if not members.any():
+        members[int(trace.to_question.argmax())] = not trace.question.text or trace.to_question.max() > 0.1
+    for _ in range(0 if trace.is_calculation else _HOPS):
+        members |= (trace.similarity[:, members] >= _CLOSE).any(axis=1) & eligible
+    return [statement for statement in statements if members[statement.at]]
+
+
+def _answers_to_question(trace: Trace, statement: Statement) -> bool:
+    shared = len(statement.topic & trace.question.topic)
+    if shared and shared >= len(statement.topic) / 2:
+        return True
+    if trace.is_calculation:
+        return _takes_part(trace, statement)
+    return bool(shared) or bool(trace.to_question[statement.at] >= _ON_QUESTION)
+
+
+def _takes_part(trace: Trace, statement: Statement) -> bool:
+    return statement.at in trace.ledger.connected
