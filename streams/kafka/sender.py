@@ -5,10 +5,10 @@ from typing import Any, Self
 
 from aiokafka import AIOKafkaProducer
 
+from phigate.models.events import EVERY_WORLD
 from phigate.streams.kafka.connection import Connection, KafkaUnavailable
 from phigate.streams.kafka.topics import Topics, partition_of
 
-EVERY_WORLD = "*"
 # Marks an event for every world as sent to every partition. A worker passes on one that lacks it.
 BROADCAST_HEADER = "phigate-broadcast"
 

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
@@ -17,21 +18,32 @@ from phigate.streams.kafka.connection import Connection, KafkaUnavailable
 DEFAULT_PARTITIONS = 6
 MAX_BATCH_BYTES = 8_000_000
 TOMBSTONE_SECONDS = 24 * 3600
+OUTPUT_KINDS = ("decisions", "coherence", "alerts", "rejects")
 
 _ROOMY = {"max.message.bytes": str(MAX_BATCH_BYTES)}
+_USUAL = {"max.message.bytes": "1000000"}
 _COMPACTED = {**_ROOMY, "cleanup.policy": "compact", "delete.retention.ms": str(TOMBSTONE_SECONDS * 1000)}
 # What the guarantees rest on, so a topic that someone else created is checked against it.
 _REQUIRED = {
-    "events": {"message.timestamp.type": "LogAppendTime", "cleanup.policy": "delete"},
-    "decisions": _ROOMY,
-    "coherence": _ROOMY,
-    "alerts": _ROOMY,
-    "rejects": _ROOMY,
+    "events": {**_USUAL, "message.timestamp.type": "LogAppendTime", "cleanup.policy": "delete"},
+    **dict.fromkeys(OUTPUT_KINDS, _USUAL),
     "changelog": _COMPACTED,
-    "settings": _COMPACTED,
+    "settings": {**_USUAL, "cleanup.policy": "compact"},
+    "queries": _USUAL,
 }
-# Compaction skips the newest segment, so short segments keep recovery short.
-_PREFERRED = {"changelog": {"segment.bytes": str(64 << 20), "segment.ms": str(3600 * 1000)}}
+_PREFERRED = {
+    "events": {"max.message.bytes": "1048588"},
+    **dict.fromkeys(OUTPUT_KINDS, _ROOMY),
+    "queries": {**_ROOMY, "retention.ms": "600000", "segment.ms": "600000"},
+    # Compaction skips the newest segment, so short segments keep recovery short.
+    "changelog": {"segment.bytes": str(64 << 20), "segment.ms": str(3600 * 1000)},
+}
+_FIXED_PARTITIONS = {"settings": 1, "queries": 2}
+
+
+class TopicShape(NamedTuple):
+    partitions: int
+    max_batch_bytes: int
 
 
 @dataclass(frozen=True)
@@ -72,6 +84,10 @@ class Topics:
         return self.name("settings")
 
     @property
+    def queries(self) -> str:
+        return self.name("queries")
+
+    @property
     def group(self) -> str:
         """The workers' consumer group. Its lag on `events` is the gate's backlog."""
         return self.name("workers")
@@ -85,8 +101,8 @@ def partition_of(world: str, partitions: int) -> int:
 
 async def ensure_topics(
     connection: Connection, partitions: int | None = None, replication: int | None = None
-) -> dict[str, int]:
-    """Creates the topics that are missing, checks the others, and returns each one's partition count by name.
+) -> dict[str, TopicShape]:
+    """Creates the topics that are missing, checks the others, and returns each one's shape by name.
 
     `partitions` and `replication` matter only for new topics. Replication defaults to 3, or the number of brokers.
     """
@@ -99,8 +115,14 @@ async def ensure_topics(
             counts = await _create(admin, topics, ["events"], partitions or DEFAULT_PARTITIONS, replication)
         if missing := [kind for kind in _REQUIRED if topics.name(kind) not in counts]:
             counts = await _create(admin, topics, missing, counts[topics.events], replication)
-        await _check_configs(admin, topics)
-    return counts
+        configs = await _configs(admin, list(counts))
+    for kind, needs in _REQUIRED.items():
+        for setting, needed in needs.items():
+            _check_config(topics.name(kind), setting, configs[topics.name(kind)].get(setting, needed), needed)
+    return {
+        name: TopicShape(count, int(configs[name].get("max.message.bytes", _USUAL["max.message.bytes"])))
+        for name, count in counts.items()
+    }
 
 
 @asynccontextmanager
@@ -127,7 +149,7 @@ async def _create(
     wanted = [
         NewTopic(
             topics.name(kind),
-            1 if kind == "settings" else partitions,
+            _FIXED_PARTITIONS.get(kind, partitions),
             replication,
             topic_configs={**_REQUIRED[kind], **_PREFERRED.get(kind, {}), **durable},
         )
@@ -144,18 +166,18 @@ async def _create(
     raise KafkaUnavailable(f"the topics of {topics.prefix!r} were created, but the brokers do not list them")
 
 
-async def _check_configs(admin: AIOKafkaAdminClient, topics: Topics) -> None:
-    required = {topics.name(kind): config for kind, config in _REQUIRED.items()}
-    for reply in await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name) for name in required]):
+async def _configs(admin: AIOKafkaAdminClient, names: list[str]) -> dict[str, dict[str, str]]:
+    configs = {}
+    for reply in await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name) for name in names]):
         for code, message, _, name, entries in reply.resources:
             if code:
                 raise KafkaUnavailable(f"cannot read the settings of {name}: {message or for_code(code).__name__}")
-            for setting, found, *_ in entries:
-                _check_config(name, setting, found, required[name].get(setting))
+            configs[name] = {setting: value for setting, value, *_ in entries}
+    return configs
 
 
-def _check_config(topic: str, setting: str, found: str, needed: str | None) -> None:
-    if needed is None or found == needed or (needed.isdigit() and int(found) > int(needed)):
+def _check_config(topic: str, setting: str, found: str, needed: str) -> None:
+    if found == needed or (needed.isdigit() and int(found) > int(needed)):
         return
     raise StateError(
         f"the topic {topic} has {setting}={found}, and phigate needs {needed}{' or more' if needed.isdigit() else ''}: "

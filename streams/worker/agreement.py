@@ -1,0 +1,80 @@
+"""What all of a gate's workers must agree on, kept in its one-partition `settings` topic."""
+
+import logging
+from typing import Any
+
+from phigate.models.errors import StateError
+from phigate.models.events import EVERY_WORLD, PolicyEvent, new_id
+from phigate.models.policy import Policy
+from phigate.models.signing import sign
+from phigate.models.wire import encode_event, parse_event
+from phigate.streams.kafka import Topics
+from phigate.streams.kafka.sender import BROADCAST_HEADER
+from phigate.streams.worker.commits import decode_versioned, encode_versioned
+from phigate.streams.worker.internals.cluster import Cluster, build_batch
+
+log = logging.getLogger(__name__)
+
+_LANE = "settings"
+
+
+def changed_partitions(topic: str, found: int, expected: int) -> StateError:
+    return StateError(
+        f"{topic} has {found} partitions, and the worlds were laid out on {expected}, so they would split: "
+        f"start a new gate with another --prefix, or create the topic again with {expected}"
+    )
+
+
+class Agreement:
+    def __init__(self, cluster: Cluster, topics: Topics, partitions: int, operator_key: str | None) -> None:
+        self._cluster = cluster
+        self._topics = topics
+        self._partitions = partitions
+        self._operator_key = operator_key
+
+    async def join(self, policy: Policy | None) -> None:
+        """Checks the partition count, and pushes `policy` unless it is the one that a worker's file last gave.
+
+        So a restart or a second worker does not undo a policy that an operator has pushed since.
+        """
+        agreed = await self._read()
+        signed = self._operator_key is not None
+        layout = agreed.get(b"layout", {"partitions": self._partitions})
+        if layout["partitions"] != self._partitions:
+            raise changed_partitions(self._topics.events, self._partitions, layout["partitions"])
+        if layout.get("signed") and not signed:
+            log.warning("other workers had an operator key; this one will accept unsigned control events")
+        if b"layout" not in agreed or (signed and not layout["signed"]):
+            await self._write(b"layout", {"partitions": self._partitions, "signed": signed})
+        if policy is not None and policy.version != agreed.get(b"policy", {}).get("version"):
+            await self._push(policy)
+
+    async def file_policy(self) -> Policy | None:
+        """The policy that a worker's file last gave, for a partition whose log has not given it one yet."""
+        if stored := (await self._read()).get(b"policy"):
+            event = parse_event(stored["event"].encode())
+            assert isinstance(event, PolicyEvent) and isinstance(event.policy, Policy)
+            return event.policy
+        return None
+
+    async def _push(self, policy: Policy) -> None:
+        event = PolicyEvent(world=EVERY_WORLD, id=new_id(), policy=policy)
+        raw = encode_event(sign(event, self._operator_key) if self._operator_key else event)
+        batch = build_batch([(EVERY_WORLD.encode(), raw)], header=BROADCAST_HEADER)
+        # The log first: after a crash in between, the next start pushes again, and no push is lost.
+        await self._cluster.append({(self._topics.events, n): batch for n in range(self._partitions)}, _LANE)
+        await self._write(b"policy", {"version": policy.version, "event": encode_event(event).decode()})
+        log.info("pushed the policy", extra={"version": policy.version})
+
+    async def _read(self) -> dict[bytes, dict[str, Any]]:
+        place = (self._topics.settings, 0)
+        offset = await self._cluster.first_offset(place, _LANE)
+        agreed: dict[bytes, dict[str, Any]] = {}
+        while True:
+            records, offset, end = await self._cluster.fetch(place, offset, 1 << 20, _LANE)
+            agreed.update((r.key, decode_versioned(r.value)) for r in records if r.key and r.value)
+            if offset >= end:
+                return agreed
+
+    async def _write(self, key: bytes, fields: dict[str, Any]) -> None:
+        await self._cluster.append({(self._topics.settings, 0): build_batch([(key, encode_versioned(fields))])}, _LANE)

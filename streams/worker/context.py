@@ -1,0 +1,38 @@
+"""What a worker's partitions share."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from phigate.models.messages import Output
+from phigate.streams.kafka import Topics
+from phigate.streams.kafka.topics import TopicShape
+from phigate.streams.worker.agreement import Agreement
+from phigate.streams.worker.internals.cluster import Cluster
+from phigate.streams.worker.internals.faust_app import FaustApp
+from phigate.streams.worker.text_pool import TextPool
+
+Listener = Callable[[Sequence[Output], float | None], None]
+"""Takes a commit's outputs, and the seconds that its slowest decision took from the log to being published."""
+
+
+@dataclass(frozen=True)
+class Context:
+    cluster: Cluster
+    app: FaustApp
+    topics: Topics
+    shapes: Mapping[str, TopicShape]
+    agreement: Agreement
+    text: TextPool
+    operator_key: str | None
+    data: Path
+    counters: Counter[str]
+    on_published: Listener
+
+    @property
+    def partitions(self) -> int:
+        return self.shapes[self.topics.events].partitions
+
+    def snapshot_path(self, number: int) -> Path:
+        return self.data / self.topics.prefix / f"{number}.snapshot"

@@ -1,0 +1,197 @@
+"""The Faust app: its consumer group and assignor, the `worlds` table and the agent that decides.
+
+Faust moves one record at a time, across a thread and through four tasks, and stops every partition while any one
+recovers. So its consumer only keeps this worker in the group. Each partition fetches whole batches for the agent, and
+restores and writes its own share of the table's changelog.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import faust
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
+from faust.stores import memory
+from faust.tables.manager import TableManager
+from faust.tables.recovery import Recovery
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP
+
+from phigate.streams.kafka import Connection, KafkaUnavailable, Topics
+
+# Faust's services log under the module of their class, and narrate every start and stop.
+logging.getLogger(__name__).setLevel(logging.ERROR)
+
+_NO_URL = "none://worker"
+
+Batch = Callable[[], None]
+"""Steps one fetched batch through its partition's engine. It does not raise."""
+
+
+class Owner(Protocol):
+    owned: dict[int, Any]
+
+    def assign(self, numbers: set[int]) -> None: ...
+
+
+class _Listener(driver.ConsumerRebalanceListener):
+    async def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
+        self._thread._ensure_consumer().pause(*assigned)
+        await super().on_partitions_assigned(assigned)
+
+
+class _Consumer(driver.Consumer):
+    RebalanceListener = _Listener
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust would report that this consumer fetches nothing."""
+
+
+class _Transport(driver.Transport):
+    Consumer = _Consumer
+
+
+class _Recovery(Recovery):
+    async def on_rebalance(self, *_: Any, **__: Any) -> None:
+        self.completed.set()
+        self.app.on_rebalance_end()
+
+
+class _Tables(TableManager):
+    async def on_start(self) -> None:
+        # As Faust's, less a second of sleep.
+        self._recovery = _Recovery(self.app, self, beacon=self.beacon, loop=self.loop)
+        await self._update_channels()
+
+
+class _WorldStore(memory.Store):  # type: ignore[type-arg]
+    """Holds each partition with its live engine, by number, so there is no second copy of the state."""
+
+    owner: Owner
+
+    async def on_rebalance(self, assigned: set[TP], *_: Any, **__: Any) -> None:  # type: ignore[override]
+        self.owner.assign({place.partition for place in assigned})
+
+
+class _Worlds(faust.Table):  # type: ignore[misc]
+    def _new_store(self) -> _WorldStore:
+        store = _WorldStore("memory://", self.app, self, loop=self.loop)
+        store.owner = self.options["owner"]
+        store.data = store.owner.owned
+        return store
+
+
+class _App(faust.App):  # type: ignore[misc]
+    class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc]
+        enable_kafka_producer = False
+
+    def _new_transport(self) -> _Transport:
+        return _Transport(self.conf.broker_consumer, self)
+
+    def _create_directories(self) -> None:
+        """Faust stores nothing here."""
+
+    async def _on_partitions_revoked(self, revoked: set[TP]) -> None:
+        """Faust would stop the agent and drop its queue. Fencing makes it safe to decide through a rebalance."""
+
+    async def on_stop(self) -> None:
+        """The partitions have stopped already, and there is nothing to flush."""
+
+
+class FaustApp:
+    """Keeps a worker in its group, and tells `owner` which partitions are its own."""
+
+    def __init__(
+        self, connection: Connection, owner: Owner, *, url: str | None, data: Path, session_timeout: float
+    ) -> None:
+        self._topics = topics = Topics(connection.prefix)
+        self._app = app = _App(
+            topics.group,
+            broker=[f"kafka://{server}" for server in connection.servers],
+            broker_client_id="phigate",
+            broker_credentials=_credentials(connection),
+            broker_session_timeout=session_timeout,
+            broker_heartbeat_interval=min(1.0, session_timeout / 6),
+            broker_rebalance_timeout=max(30.0, session_timeout),
+            broker_request_timeout=max(40.0, session_timeout + 10),
+            broker_max_poll_interval=300.0,
+            canonical_url=url or _NO_URL,
+            datadir=data,
+            loop=asyncio.get_running_loop(),
+            table_standby_replicas=0,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            web_enabled=False,
+            Table=_Worlds,
+            TableManager=_Tables,
+        )
+        changelog = app.topic(topics.changelog, acks=False)
+        app.Table("worlds", changelog_topic=changelog, options={"owner": owner})
+        self._queue: asyncio.Future[asyncio.Queue[Batch]] = asyncio.get_running_loop().create_future()
+
+        async def decide(batches: Any) -> None:
+            self._queue.set_result(batches.channel.queue)
+            stream: AsyncIterator[Batch] = batches
+            async for step in stream:
+                step()
+
+        app.agent(app.topic(topics.events, acks=False))(decide)
+
+    async def start(self) -> None:
+        self._app.finalize()
+        self._app.flow_control.resume()
+        await self._app.start()
+
+    async def stop(self) -> None:
+        await self._app.stop()
+
+    async def leave(self, positions: Mapping[int, int]) -> None:
+        """Reports for the last time, if Kafka still listens."""
+        with contextlib.suppress(KafkaUnavailable, TimeoutError):
+            await asyncio.wait_for(self.report(positions), 3)
+
+    def decide(self, batch: Batch) -> None:
+        """Hands a batch to the agent. A partition has at most one waiting, so the queue never fills."""
+        self._queue.result().put_nowait(batch)
+
+    @property
+    def rebalancing(self) -> bool:
+        return bool(self._app.rebalancing)
+
+    def owners(self) -> dict[int, str]:
+        """The URL of each partition's worker, as of the last rebalance."""
+        places = {url: held for url, held in self._app.router.table_metadata("worlds").items() if url != _NO_URL}
+        return {number: url for url, held in places.items() for number in held.get(self._topics.changelog, ())}
+
+    async def report(self, positions: Mapping[int, int]) -> None:
+        """Shows the group that this worker is alive, and how far it is. Recovery never reads these offsets."""
+        if self._app.crash_reason is not None:
+            raise KafkaUnavailable(f"the worker left its group: {self._app.crash_reason!r}")
+        thread = self._app.consumer._thread
+        await thread.call_thread(self._report, thread._ensure_consumer(), positions)
+
+    async def _report(self, consumer: Any, positions: Mapping[int, int]) -> None:
+        try:
+            await consumer.getmany()
+        except KafkaError as error:
+            raise KafkaUnavailable(f"Kafka refused the group {self._topics.group}: {error}") from error
+        places = {TopicPartition(self._topics.events, number): offset for number, offset in positions.items()}
+        if offsets := {place: offset for place, offset in places.items() if place in consumer.assignment()}:
+            with contextlib.suppress(KafkaError, TimeoutError):
+                await asyncio.wait_for(consumer.commit(offsets), 2)
+
+
+def _credentials(connection: Connection) -> Any:
+    context = connection.client_options()["ssl_context"]
+    if connection.username is None:
+        return context and faust.SSLCredentials(context)
+    return faust.SASLCredentials(
+        username=connection.username,
+        password=connection.password,
+        mechanism=connection.sasl_mechanism,
+        ssl_context=context,
+    )

@@ -1,0 +1,223 @@
+"""A worker: joins the group, runs the partitions that it is given, and shows them to the rest of the process."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self, TypeVar
+
+from phigate.models.errors import InputError, PhigateError
+from phigate.models.messages import Output
+from phigate.models.policy import Policy
+from phigate.scoring.engine import Engine
+from phigate.streams.kafka import Connection, Topics, ensure_topics, partition_of
+from phigate.streams.worker.agreement import Agreement, changed_partitions
+from phigate.streams.worker.context import Context, Listener
+from phigate.streams.worker.internals.cluster import Cluster
+from phigate.streams.worker.internals.faust_app import FaustApp
+from phigate.streams.worker.partition import Partition
+from phigate.streams.worker.tenure import Tenure
+from phigate.streams.worker.text_pool import TextPool
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+REPORT_SECONDS = 1.0
+CATCH_UP_SECONDS = 1.0
+_COUNTERS = "events decisions coherence alerts rejects forwarded texts commits recoveries fenced engine_failures"
+
+
+class NotOwner(PhigateError):
+    """The partition is not on this worker now: it is another's, or it is recovering."""
+
+
+@dataclass(frozen=True)
+class WorkerSettings:
+    """`url` is where other workers reach this one's HTTP gate. `partitions` and `replication` are for new topics."""
+
+    connection: Connection
+    data: Path
+    policy: Policy | None = None
+    operator_key: str | None = field(default=None, repr=False)
+    url: str | None = None
+    partitions: int | None = None
+    replication: int | None = None
+    session_timeout: float = 10.0
+    text_processes: int = 1
+
+
+class Worker:
+    """Use it with `async with`, and call everything on its event loop."""
+
+    def __init__(self, settings: WorkerSettings) -> None:
+        self.settings = settings
+        self.counters = Counter(dict.fromkeys(_COUNTERS.split(), 0))
+        """Totals since the start."""
+        self.partitions = 0
+        """How many the gate has."""
+        self._context: Context
+        self.owned: dict[int, Partition] = {}
+        self._releasing: dict[int, asyncio.Task[None]] = {}
+        self._listeners: list[Listener] = []
+        self._exits = AsyncExitStack()
+        self._assigned = False
+        self._stopping = False
+
+    @property
+    def ready(self) -> bool:
+        """Whether it has joined the group, and is deciding on every partition that it was given."""
+        return self._assigned and not self._stopping and all(p.tenure for p in self.owned.values())
+
+    def engine(self, world: str) -> Engine | None:
+        """The engine of the world's partition, if it is here. Only to be read; it may be ahead of the changelog."""
+        tenure = self._tenure(world)
+        return tenure.engine if tenure else None
+
+    def engines(self) -> dict[int, Engine]:
+        """The engine of each partition that is being decided here."""
+        return {number: tenure.engine for number, tenure in self._tenures().items()}
+
+    async def read(self, partition: int, view: Callable[[Engine], T]) -> T:
+        """`view` of a partition's engine, returned once all that it could see is durable. Raises NotOwner.
+
+        It sees the events that were in the log at the call, unless they wait for text scores or in a long backlog.
+        """
+        if tenure := self._tenures().get(partition):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(tenure.catch_up(), CATCH_UP_SECONDS)
+            seen = view(tenure.engine)
+            if await tenure.committed():
+                return seen
+        raise NotOwner(f"partition {partition} is not on this worker now")
+
+    def owner_url(self, world: str) -> str | None:
+        """The `url` of the worker that the group last gave the world to, which may be this one."""
+        return self.owner_urls().get(partition_of(world, self.partitions)) if self._assigned else None
+
+    def owner_urls(self) -> dict[int, str]:
+        """The same by partition. Workers that have no `url` are left out."""
+        return self._context.app.owners() if self._assigned else {}
+
+    def lag(self) -> dict[int, int]:
+        """By partition, the events that are known to be in the log and are not committed yet."""
+        return {
+            number: max(0, tenure.end_offset - tenure.commit.position) + tenure.sequencer.parked_events
+            for number, tenure in self._tenures().items()
+        }
+
+    def subscribe(self, listener: Listener) -> None:
+        """Calls `listener` with each commit's outputs once they are published. It holds up decisions while it runs."""
+        self._listeners.append(listener)
+
+    async def wait(self) -> None:
+        """Runs until cancelled. Raises what the worker cannot go on from."""
+        await asyncio.shield(self._failure)
+
+    async def __aenter__(self) -> Self:
+        self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        try:
+            await self._start()
+        except BaseException:
+            await self._exits.aclose()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._stopping = True
+        self._reporter.cancel()
+        finished = await asyncio.gather(*(partition.release() for partition in self.owned.values()))
+        try:
+            await self._context.app.leave({number: t.commit.first_unapplied for number, t in self._tenures().items()})
+        finally:
+            await self._exits.aclose()
+        # After leaving the group, so that the next owners do not wait for the disk.
+        for tenure in filter(None, finished):
+            tenure.save_snapshot()
+        await asyncio.gather(*self._releasing.values())
+        log.info("stopped")
+
+    def assign(self, numbers: set[int]) -> None:
+        """The group's answer to a rebalance. Partitions that stay have not stopped for it."""
+        if self._stopping:
+            return
+        for number in self.owned.keys() - numbers:
+            self._releasing[number] = asyncio.create_task(self._release(number, self.owned.pop(number)))
+        for tenure in self._tenures().values():
+            tenure.probe()
+        for number in sorted(numbers.intersection(range(self.partitions)) - self.owned.keys()):
+            self.owned[number] = Partition(self._context, number, self._releasing.pop(number, None))
+            self.owned[number].task.add_done_callback(self._fail_with)
+        self._assigned = True
+        log.info("assigned", extra={"partitions": sorted(self.owned)})
+
+    async def _start(self) -> None:
+        settings, connection = self.settings, self.settings.connection
+        topics = Topics(connection.prefix)
+        shapes = await ensure_topics(connection, settings.partitions, settings.replication)
+        self.partitions = shapes[topics.events].partitions
+        if shapes[topics.changelog].partitions != self.partitions:
+            raise changed_partitions(topics.events, self.partitions, shapes[topics.changelog].partitions)
+        if settings.partitions not in (None, self.partitions):
+            raise InputError(f"{topics.events} has {self.partitions} partitions, which cannot be changed")
+        cluster, text = Cluster(connection, shapes), TextPool(settings.text_processes)
+        self._exits.push_async_callback(cluster.stop)
+        self._exits.push_async_callback(text.stop)
+        await cluster.start()
+        agreement = Agreement(cluster, topics, self.partitions, settings.operator_key)
+        await agreement.join(settings.policy)
+        app = FaustApp(connection, self, url=settings.url, data=settings.data, session_timeout=settings.session_timeout)
+        self._context = Context(
+            cluster,
+            app,
+            topics,
+            shapes,
+            agreement,
+            text,
+            settings.operator_key,
+            settings.data,
+            self.counters,
+            self._tell,
+        )
+        self._exits.push_async_callback(app.stop)
+        await app.start()
+        self._reporter = asyncio.create_task(self._report_forever())
+        self._reporter.add_done_callback(self._fail_with)
+
+    async def _release(self, number: int, partition: Partition) -> None:
+        if tenure := await partition.release():
+            await asyncio.to_thread(tenure.save_snapshot)
+        log.info("released a partition", extra={"partition": number})
+
+    async def _report_forever(self) -> None:
+        context, was_ready = self._context, False
+        while True:
+            await asyncio.sleep(REPORT_SECONDS if was_ready else 0.05)
+            if self.ready and not was_ready:
+                was_ready = True
+                log.info("ready", extra={"broker": self.settings.connection.broker, "events": context.topics.events})
+            if (found := context.cluster.partition_count(context.topics.events)) not in (0, self.partitions):
+                raise changed_partitions(context.topics.events, found, self.partitions)
+            await context.app.report({number: t.commit.first_unapplied for number, t in self._tenures().items()})
+
+    def _tell(self, outputs: Sequence[Output], latency: float | None) -> None:
+        for output in outputs:
+            self.counters[output.topic] += 1
+        for listener in self._listeners:
+            try:
+                listener(outputs, latency)
+            except Exception:
+                log.exception("a listener failed")
+
+    def _fail_with(self, task: "asyncio.Task[None]") -> None:
+        if not task.cancelled() and (error := task.exception()) and not self._failure.done():
+            self._failure.set_exception(error)
+
+    def _tenure(self, world: str) -> Tenure | None:
+        partition = self.owned.get(partition_of(world, self.partitions)) if self.owned else None
+        return partition.tenure if partition else None
+
+    def _tenures(self) -> dict[int, Tenure]:
+        return {number: partition.tenure for number, partition in self.owned.items() if partition.tenure}
