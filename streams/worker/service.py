@@ -36,13 +36,12 @@ class NotOwner(PhigateError):
 
 @dataclass(frozen=True)
 class WorkerSettings:
-    """`url` is where other workers reach this one's HTTP gate. `partitions` and `replication` are for new topics."""
+    """`partitions` and `replication` are for new topics."""
 
     connection: Connection
     data: Path
     policy: Policy | None = None
     operator_key: str | None = field(default=None, repr=False)
-    url: str | None = None
     partitions: int | None = None
     replication: int | None = None
     session_timeout: float = 10.0
@@ -92,14 +91,6 @@ class Worker:
             if await tenure.committed():
                 return seen
         raise NotOwner(f"partition {partition} is not on this worker now")
-
-    def owner_url(self, world: str) -> str | None:
-        """The `url` of the worker that the group last gave the world to, which may be this one."""
-        return self.owner_urls().get(partition_of(world, self.partitions)) if self._assigned else None
-
-    def owner_urls(self) -> dict[int, str]:
-        """The same by partition. Workers that have no `url` are left out."""
-        return self._context.app.owners() if self._assigned else {}
 
     def lag(self) -> dict[int, int]:
         """By partition, the events that are known to be in the log and are not committed yet."""
@@ -168,7 +159,7 @@ class Worker:
         await cluster.start()
         agreement = Agreement(cluster, topics, self.partitions, settings.operator_key)
         await agreement.join(settings.policy)
-        app = FaustApp(connection, self, url=settings.url, data=settings.data, session_timeout=settings.session_timeout)
+        app = FaustApp(connection, self, data=settings.data, session_timeout=settings.session_timeout)
         self._context = Context(
             cluster,
             app,

@@ -26,8 +26,6 @@ from phigate.streams.kafka import Connection, KafkaUnavailable, Topics
 # Faust's services log under the module of their class, and narrate every start and stop.
 logging.getLogger(__name__).setLevel(logging.ERROR)
 
-_NO_URL = "none://worker"
-
 Batch = Callable[[], None]
 """Steps one fetched batch through its partition's engine. It does not raise."""
 
@@ -105,9 +103,7 @@ class _App(faust.App):  # type: ignore[misc]
 class FaustApp:
     """Keeps a worker in its group, and tells `owner` which partitions are its own."""
 
-    def __init__(
-        self, connection: Connection, owner: Owner, *, url: str | None, data: Path, session_timeout: float
-    ) -> None:
+    def __init__(self, connection: Connection, owner: Owner, *, data: Path, session_timeout: float) -> None:
         self._topics = topics = Topics(connection.prefix)
         self._app = app = _App(
             topics.group,
@@ -119,7 +115,6 @@ class FaustApp:
             broker_rebalance_timeout=max(30.0, session_timeout),
             broker_request_timeout=max(40.0, session_timeout + 10),
             broker_max_poll_interval=300.0,
-            canonical_url=url or _NO_URL,
             datadir=data,
             loop=asyncio.get_running_loop(),
             table_standby_replicas=0,
@@ -161,11 +156,6 @@ class FaustApp:
     @property
     def rebalancing(self) -> bool:
         return bool(self._app.rebalancing)
-
-    def owners(self) -> dict[int, str]:
-        """The URL of each partition's worker, as of the last rebalance."""
-        places = {url: held for url, held in self._app.router.table_metadata("worlds").items() if url != _NO_URL}
-        return {number: url for url, held in places.items() for number in held.get(self._topics.changelog, ())}
 
     async def report(self, positions: Mapping[int, int]) -> None:
         """Shows the group that this worker is alive, and how far it is. Recovery never reads these offsets."""
