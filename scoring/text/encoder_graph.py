@@ -53,8 +53,9 @@ class _Encoder:
         return self.node("DynamicQuantizeMatMul", x, levels, scale, "", bias, domain=_FUSED)[0]
 
     def add_and_norm(self, x: str, residual: str, block: str) -> str:
-        inputs = self.dense(x, f"{block}.dense"), residual, *self.parameters(f"{block}.LayerNorm")
-        return self.node("SkipLayerNormalization", *inputs, domain=_FUSED, epsilon=_EPSILON)[0]
+        x = self.dense(x, f"{block}.dense")
+        gain, bias = self.parameters(f"{block}.LayerNorm")
+        return self.node("SkipLayerNormalization", x, residual, gain, bias, domain=_FUSED, epsilon=_EPSILON)[0]
 
     def layer(self, x: str, name: str) -> str:
         packed = self.dense(x, *(f"{name}.attention.self.{part}" for part in ("query", "key", "value")))

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from phigate.models.convergence import Conflict
 from phigate.scoring.text.convergence.answers import Answer
-from phigate.scoring.text.convergence.choices import choose_differently
-from phigate.scoring.text.convergence.polarity import denies, opposed_senses, opposed_verdicts, verdict
+from phigate.scoring.text.convergence.choices import choose_differently, closeness, part_ways, spells_out
+from phigate.scoring.text.convergence.polarity import opposed_senses, opposes, verdict
 from phigate.scoring.text.convergence.quantities import results, same_amounts
 from phigate.scoring.text.convergence.roles import roles_swapped
 from phigate.scoring.text.convergence.statements import Statement
@@ -32,78 +32,93 @@ def compare(one: Answer, other: Answer, embedder: Embeds) -> Agreement:
         return Agreement(0)
     if one.statements == other.statements:
         return Agreement(1)
-    if {one.says_yes, other.says_yes} == {True, False}:
-        return Agreement(0, conflict="polarity")
-    ours, theirs = _conclusions(one, other, embedder)
-    amounts = [
-        answer.results if statement is answer.conclusion else results(statement.quantities, ())
-        for answer, statement in ((one, ours), (other, theirs))
-    ]
-    if all(amounts) and not same_amounts(*amounts):
-        return Agreement(0, conflict="number")
-    calculated = all(amounts) and (one.worked or other.worked)
-    same_reply = one.says_yes is not None and one.says_yes == other.says_yes
-    if calculated or same_reply:
-        conflict = _contradiction(ours, theirs) if _overlap(ours, theirs) > 0.75 else None
-    else:
-        conflict = _conflict(ours, theirs, embedder)
+    likeness, conflict = _compare_conclusions(one, other, embedder)
     if conflict:
         return Agreement(0, conflict=conflict)
     premises = _premise_consistency(one, other, embedder)
-    conflict = "premise" if premises == _CONTRADICTED else None
-    if calculated or same_reply:
-        return Agreement(1, premises, conflict)
-    if one.worked or other.worked:
-        return Agreement(0, conflict="number")
-    return Agreement(_likeness(ours, theirs, all(amounts), embedder), premises, conflict)
+    return Agreement(likeness, premises, "premise" if premises == _CONTRADICTED else None)
+
+
+def _compare_conclusions(one: Answer, other: Answer, embedder: Embeds) -> tuple[float, Conflict | None]:
+    if {one.says_yes, other.says_yes} == {True, False}:
+        return 0, "polarity"
+    ours, theirs = _conclusions(one, other, embedder)
+    amounts = one.results_of(ours), other.results_of(theirs)
+    calculated = one.worked or other.worked
+    if (all(amounts) and not same_amounts(*amounts)) or (calculated and not all(amounts)):
+        return 0, "number"
+    ours, theirs = ours.with_prefixes_read(theirs), theirs.with_prefixes_read(ours)
+    same_reply = one.says_yes is not None and one.says_yes == other.says_yes
+    if (calculated or same_reply) and not _near_copies(ours, theirs):
+        # The result, or the yes or no, is the conclusion. The words around it matter only if they are the same words.
+        return 1, None
+    if conflict := _contradiction(ours, theirs):
+        return 0, conflict
+    if calculated:
+        return 1, None
+    if choose_differently(ours, theirs, embedder) or (_fork(one, other) and part_ways(ours, theirs, embedder)):
+        return 0, "choice"
+    return 1 if same_reply else _likeness(ours, theirs, all(amounts), embedder), None
+
+
+def _fork(one: Answer, other: Answer) -> bool:
+    """Whether they share two premises word for word."""
+    return len({each.text for each in one.statements} & {each.text for each in other.statements}) >= 2
 
 
 def _conclusions(one: Answer, other: Answer, embedder: Embeds) -> tuple[Statement, Statement]:
-    """An answer that marks no conclusion may have led with it, unless it opens as the other does."""
+    """The likest of the sentences that could be conclusions. An opening that both share is only their premise."""
     if one.statements[0].stems == other.statements[0].stems and len(one.statements) > 1 < len(other.statements):
         return one.conclusion, other.conclusion
-    ours, theirs = (
-        [answer.conclusion] if answer.signposted else [answer.conclusion, answer.statements[0]]
-        for answer in (one, other)
-    )
-    pairs = [(a, b) for a in ours for b in theirs]
-    return pairs[0] if len(pairs) == 1 else max(pairs, key=lambda pair: _cosine(*pair, embedder))
+    pairs = [(a, b) for a in (one.conclusion, one.lead) for b in (other.conclusion, other.lead) if a and b]
+    return pairs[0] if len(pairs) == 1 else max(pairs, key=lambda pair: _cosine(pair[0], pair[1], embedder))
 
 
 def _contradiction(one: Statement, other: Statement) -> Conflict | None:
-    opposed = opposed_senses(one, other) or opposed_senses(other, one)
-    converse = bool(opposed) and any(sense.kind == "converse" for sense in opposed)
+    one, other = one.with_prefixes_read(other), other.with_prefixes_read(one)
     if roles_swapped(one, other) or roles_swapped(other, one):
         # "A is faster than B" is what "B is slower than A" says.
-        return None if converse else "roles"
-    if opposed or opposed_verdicts(one, other) or denies(one, other) or denies(other, one):
-        return "polarity"
-    return None
-
-
-def _conflict(one: Statement, other: Statement, embedder: Embeds) -> Conflict | None:
-    return _contradiction(one, other) or ("choice" if choose_differently(one, other, embedder) else None)
+        return None if any(sense.kind == "converse" for sense in opposed_senses(one, other)) else "roles"
+    return "polarity" if opposes(one, other) else None
 
 
 def _likeness(one: Statement, other: Statement, same_amount: bool, embedder: Embeds) -> float:
     covered = max(_covered(one, other), _covered(other, one))
-    if covered == 1 or (same_amount and min(len(one.terms), len(other.terms)) <= 1):
+    if (
+        covered == 1
+        or spells_out(one, other)
+        or spells_out(other, one)
+        or (same_amount and min(len(one.terms), len(other.terms)) <= 1)
+    ):
         return 1
+    if not same_amount and _share_only_a_subject(one, other, embedder):
+        return 0
     likeness = _cosine(one, other, embedder) + _SHARED_MEANING_BONUS * (covered + same_amount)
     likeness += _SHARED_VERDICT_BONUS * (verdict(one) * verdict(other) > 0)
     return min(1, max(0, (likeness - _UNRELATED) / (_ALIKE - _UNRELATED)))
 
 
+def _share_only_a_subject(one: Statement, other: Statement, embedder: Embeds) -> bool:
+    """As "the server needs more memory" and "the server came last year" do."""
+    ours, theirs = one.unsaid_by(other), other.unsaid_by(one)
+    said = len(one.terms) - len(ours)
+    if said != 1 or min(len(ours), len(theirs)) < 2 or one.terms[0].stem != other.terms[0].stem:
+        return False
+    return one.terms[0].part == "noun" and closeness(ours, theirs, embedder) < _UNRELATED
+
+
 def _covered(one: Statement, other: Statement) -> float:
     """The share of `one`'s terms that `other` has too, in some wording."""
-    asserted = {sense for term in other.terms for sense in term.asserts}
-    missing = [term for term in one.unmatched(other) if term.asserts.isdisjoint(asserted)]
-    return 1 - len(missing) / len(one.terms) if one.terms else 0
+    return 1 - len(one.unsaid_by(other)) / len(one.terms) if one.terms else 0
 
 
 def _cosine(one: Statement, other: Statement, embedder: Embeds) -> float:
     first, second = embedder.embed([one.text, other.text])
     return float(first @ second)
+
+
+def _near_copies(one: Statement, other: Statement) -> bool:
+    return len(one.stems - other.stems) <= 1 and len(other.stems - one.stems) <= 1
 
 
 def _overlap(one: Statement, other: Statement) -> float:
@@ -115,7 +130,7 @@ def _premise_consistency(one: Answer, other: Answer, embedder: Embeds) -> float:
     ours, theirs = _own_statements(one, other), _own_statements(other, one)
     consistency = 1.0
     for a, b in ((a, b) for a in ours for b in theirs if _overlap(a, b) >= _SAME_FACT or _one_word_apart(a, b)):
-        if not one.worked and not other.worked and _contradiction(a, b):
+        if not (a.quantities and (one.worked or other.worked)) and _contradiction(a, b):
             return _CONTRADICTED
         amounts = results(a.quantities, ()), results(b.quantities, ())
         if (all(amounts) and not same_amounts(*amounts)) or (not one.worked and choose_differently(a, b, embedder)):

@@ -35,9 +35,21 @@ _ADVICE = re.compile(
     r"|best (?:course|option|choice))\b|\A(?:do not|don't|never|please)\b",
     re.IGNORECASE,
 )
+_PREAMBLE = re.compile(
+    r"\b(?:look at|consider|think|start by|begin by|first|note|remember|recall|see)\b", re.IGNORECASE
+)
 _YES_OR_NO = re.compile(r"(?:yes|no)(?:[,.!:;]|\s[-—–]|\Z)", re.IGNORECASE)
-_CONSEQUENCE = re.compile(r"[,;] (?:and )?(?:so|therefore|thus|hence),? (?!that\b)", re.IGNORECASE)
-_REASON = re.compile(r",? (?:because|given that|so that)\b|, (?:since|as)\b", re.IGNORECASE)
+_LEAD_IN = re.compile(
+    r"\A(?:(?:so|therefore|thus|hence|overall|on balance|in (?:conclusion|summary|short)),? )?"
+    r"(?:(?:we|you|i) (?:should|must|recommend|suggest) (?!against))?",
+    re.IGNORECASE,
+)
+_CONSEQUENCE = re.compile(
+    r"[,;] (?:and )?(?:so|therefore|thus|hence),? (?!that (?!means|is|makes|leaves|gives))", re.IGNORECASE
+)
+_REASON = re.compile(
+    r",? (?:because|given that|so that(?! means| is| makes| leaves| gives))\b|, (?:since|as)\b", re.IGNORECASE
+)
 _FRONTED_REASON = re.compile(r"\A(?:because|since|given|although|though|despite|while)\b[^,]*, ", re.IGNORECASE)
 
 
@@ -47,10 +59,15 @@ class Answer:
     conclusion: Statement
     signposted: bool
     """Its wording marks the conclusion. Otherwise that is taken to be the last sentence."""
+    lead: Statement | None
+    """Its first sentence, if that could be the conclusion instead: many answers conclude first and explain after."""
     worked: bool
     """It is a calculation, so that its result is what it concludes."""
     results: tuple[Quantity, ...]
     says_yes: bool | None
+
+    def results_of(self, statement: Statement) -> Sequence[Quantity]:
+        return self.results if statement is self.conclusion else results(statement.quantities, ())
 
 
 def read_answer(text: str, given: Sequence[Quantity] = ()) -> Answer:
@@ -58,16 +75,19 @@ def read_answer(text: str, given: Sequence[Quantity] = ()) -> Answer:
     statements = [read_statement(sentence) for sentence in _sentences(text)] or [read_statement("")]
     index, signposted = _find_conclusion(statements)
     chosen = statements[index]
-    worked = bool(chosen.quantities) and any(one.computed for each in statements for one in each.quantities)
-    conclusion = chosen if worked and not _LABEL.search(chosen.text) else _claim(chosen)
-    lead = _YES_OR_NO.match(statements[0].text) or _YES_OR_NO.match(conclusion.text)
+    conclusion = _claim(chosen)
+    worked = bool(conclusion.quantities) and _calculates(statements)
+    inferred = worked or _LABEL.search(chosen.text) or _INFERENCE.search(chosen.text)
+    may_lead = index > 0 and not inferred and (not signposted or _is_signposted(statements[0]))
+    reply = _YES_OR_NO.match(statements[0].text) or _YES_OR_NO.match(conclusion.text)
     return Answer(
         tuple(statements),
         conclusion,
         signposted,
+        _claim(statements[0]) if may_lead else None,
         worked,
         tuple(results(conclusion.quantities, given)),
-        lead[0].lower().startswith("yes") if lead else None,
+        reply[0].lower().startswith("yes") if reply else None,
     )
 
 
@@ -87,19 +107,30 @@ def _find_conclusion(statements: Sequence[Statement]) -> tuple[int, bool]:
         if label := _LABEL.search(statements[index].text):
             heading = label.end() == len(statements[index].text)
             return min(index + heading, len(statements) - 1), True
-    calculates = any(quantity.computed for statement in statements for quantity in statement.quantities)
+    calculates = _calculates(statements)
     for index in indexes:
         statement = statements[index]
-        if _is_signposted(statement) or (calculates and statement.quantities):
+        if _is_signposted(statement) or (calculates and (statement.quantities or _takes_a_side(statement))):
             moves_on = statement.quantities and index < indexes[0] and statements[-1].quantities
             if not moves_on or not _INFERENCE.search(statement.text):
                 return index, True
-    return (0, True) if _YES_OR_NO.match(statements[0].text) else (indexes[0], len(statements) == 1)
+    if _YES_OR_NO.match(statements[0].text):
+        return 0, True
+    return indexes[0], len(statements) == 1 or bool(statements[0].quantities and statements[-1].quantities)
+
+
+def _calculates(statements: Sequence[Statement]) -> bool:
+    return any(quantity.computed for statement in statements for quantity in statement.quantities)
+
+
+def _takes_a_side(statement: Statement) -> bool:
+    return any(term.negated or term.asserts for term in statement.terms)
 
 
 def _is_signposted(statement: Statement) -> bool:
     text = statement.text
-    return bool(_INFERENCE.search(text) or _ADVICE.search(text) or _CONSEQUENCE.search(text)) or _is_order(statement)
+    advises = (bool(_ADVICE.search(text)) or _is_order(statement)) and not _PREAMBLE.search(text)
+    return advises or bool(_INFERENCE.search(text) or _CONSEQUENCE.search(text))
 
 
 def _is_order(statement: Statement) -> bool:
@@ -113,6 +144,8 @@ def _is_order(statement: Statement) -> bool:
 
 def _claim(statement: Statement) -> Statement:
     """The sentence without its label and its reasons."""
-    text = _CONSEQUENCE.split(_LABEL.split(statement.text)[-1])[-1]
+    text = _LEAD_IN.sub("", _CONSEQUENCE.split(_LABEL.split(statement.text)[-1])[-1])
     claim = read_statement(_REASON.split(_FRONTED_REASON.sub("", text))[0])
+    if _calculates([statement]) and not _calculates([claim]) and not _takes_a_side(claim):
+        return read_statement(text) if claim.quantities else statement
     return claim if claim.terms or claim.quantities else statement

@@ -5,8 +5,7 @@ from collections import defaultdict
 from phigate.scoring.text.convergence.lexicon import Sense
 from phigate.scoring.text.convergence.statements import Statement, Term
 
-_PREFIXES = ("un", "in", "im", "il", "ir", "dis", "non", "de", "mis", "anti", "a")
-_SHORTEST_ROOT = 4
+_NEGATIVE_PREFIXES = ("un", "in", "im", "dis", "non", "de")
 
 
 def _asserted(statement: Statement) -> set[Sense]:
@@ -34,20 +33,23 @@ def verdict(statement: Statement) -> int:
 def opposed_senses(one: Statement, other: Statement) -> list[Sense]:
     """What `one` asserts and `other` asserts only the opposite of."""
     ours, theirs = _asserted(one), _asserted(other)
-    return [
-        sense for sense in ours - theirs if sense.reversed() in theirs and sense.reversed() not in ours
-    ] or _opposed_about_one_thing(one, other)
+    return [sense for sense in ours - theirs if sense.reversed() in theirs and sense.reversed() not in ours]
 
 
-def _opposed_about_one_thing(one: Statement, other: Statement) -> list[Sense]:
+def opposes(one: Statement, other: Statement) -> bool:
+    """Whether the two take opposite sides, in any of the ways that English has."""
+    directed = (
+        opposed_senses(a, b) or _opposed_about_one_thing(a, b) or _denies(a, b) for a, b in ((one, other), (other, one))
+    )
+    return any(directed) or _opposed_verdicts(one, other)
+
+
+def _opposed_about_one_thing(one: Statement, other: Statement) -> bool:
     """Opposites before the same word, as in "raise the limit to cut errors" and "cut the limit to cut errors"."""
     ours, theirs = _senses_by_next_word(one), _senses_by_next_word(other)
-    return [
-        sense
-        for word, senses in ours.items()
-        for sense in senses - theirs[word]
-        if sense.reversed() in theirs[word] - senses
-    ]
+    return any(
+        sense.reversed() in theirs[word] - senses for word, senses in ours.items() for sense in senses - theirs[word]
+    )
 
 
 def _senses_by_next_word(statement: Statement) -> defaultdict[str, set[Sense]]:
@@ -58,34 +60,35 @@ def _senses_by_next_word(statement: Statement) -> defaultdict[str, set[Sense]]:
     return senses
 
 
-def opposed_verdicts(one: Statement, other: Statement) -> bool:
+def _opposed_verdicts(one: Statement, other: Statement) -> bool:
     """For and against in unrelated words, such as "it is safe" and "reject it"."""
     shared = any(sense.kind == "verdict" for sense in _asserted(one) & _asserted(other))
     return not shared and verdict(one) * verdict(other) < 0
 
 
-def denies(one: Statement, other: Statement) -> bool:
-    """Whether `one` negates, by a word or a prefix, something that `other` leaves standing."""
+def _denies(one: Statement, other: Statement) -> bool:
+    """Whether `one` negates something that `other` leaves standing."""
     theirs = _asserted(other)
-    for term in one.terms:
-        if any(_is_prefixed(term, plain) for plain in other.terms if plain.stem not in one.stems):
-            return True
-        if not _is_negative(term) or not term.asserts.isdisjoint(theirs):
-            continue
-        if not term.negated:
-            if _rules_out_action(term, one, other):
-                return True
-            continue
-        counterparts = [mate for mate in other.terms if mate.means(term)]
-        if counterparts and all(_stands(mate, other) for mate in counterparts) and not _also_stands(term, one):
-            return True
-        if not counterparts and _is_plain_denial(term, one) and not any(map(_is_negative, other.terms)):
-            return True
-    return False
+    return any(
+        _negates(term, one, other) if term.negated else _rules_out_action(term, one, other)
+        for term in one.terms
+        if _is_negative(term) and term.asserts.isdisjoint(theirs)
+    )
+
+
+def _negates(term: Term, one: Statement, other: Statement) -> bool:
+    counterparts = [mate for mate in other.terms if mate.means(term)]
+    if not counterparts:
+        return _is_plain_denial(term, one, other)
+    return all(_stands(mate, other) for mate in counterparts) and not _also_stands(term, one)
 
 
 def _is_negative(term: Term) -> bool:
     return term.negated or _is_adverse(term)
+
+
+def _may_deny(term: Term) -> bool:
+    return _is_negative(term) or term.text.startswith(_NEGATIVE_PREFIXES) or any(sense.side for sense in term.asserts)
 
 
 def _stands(term: Term, statement: Statement) -> bool:
@@ -96,22 +99,17 @@ def _also_stands(term: Term, statement: Statement) -> bool:
     return any(mate.stem == term.stem and _stands(mate, statement) for mate in statement.terms)
 
 
-def _is_plain_denial(term: Term, statement: Statement) -> bool:
-    """The statement is this denial and nothing more, and it is not the denial of something bad."""
-    return verdict(statement) <= 0 and all(mate.clause == term.clause for mate in statement.terms)
+def _is_plain_denial(term: Term, one: Statement, other: Statement) -> bool:
+    """`one` is a single denial, though not of something bad, and `other` affirms something of the same subject."""
+    if verdict(one) > 0 or any(mate.clause != term.clause for mate in one.terms) or any(map(_may_deny, other.terms)):
+        return False
+    return verdict(other) > 0 or one.unmatched(other) == [term]
 
 
 def _rules_out_action(adverse: Term, one: Statement, other: Statement) -> bool:
     """As "avoid merging" does to "merge it": every term of the other is in the clause that speaks against it."""
     clause = [term for term in one.terms if term.clause == adverse.clause]
-    if any(map(_is_negative, other.terms)):
+    if any(_is_negative(term) or term.means(adverse) for term in other.terms):
         return False
     shared = sum(any(term.means(mate) for mate in clause) for term in other.terms)
     return shared > 0 and shared >= len(other.terms) - (len(other.terms) > 3)
-
-
-def _is_prefixed(term: Term, plain: Term) -> bool:
-    if term.negated != plain.negated or len(plain.text) < _SHORTEST_ROOT or term.means(plain):
-        return False
-    root = plain.text.removesuffix("ful")
-    return term.text == f"{root}less" or any(term.text == prefix + plain.text for prefix in _PREFIXES)

@@ -52,14 +52,15 @@ _UNITS = {
     for names, factor in scale.items()
     for name in names.split()
 }
-_NEXT_WORD = re.compile(r"[ -]?(?:degrees? (?=[CcFf]))?(°?[A-Za-z]+|[$€£¥₹])")
+_NEXT_WORD = re.compile(r"[ -]?(?:degrees? (?=[CcFf])|(?<=half )an? )?(°?[A-Za-z]+|[$€£¥₹])")
 _CLOCK = re.compile(
     r"\b(?:(?P<hour>\d\d?)(?::(?P<minute>\d\d))? ?(?P<half>[ap])\.?m\b"
     r"|(?P<hours>\d\d?):(?P<minutes>[0-5]\d)\b|(?P<noon>noon|midday)\b|midnight\b)",
     re.IGNORECASE,
 )
-# Versions, addresses and ISO dates are names, not amounts.
-CODE = re.compile(r"\b\d{1,9}(?:\.\d{1,9}){2,}\b|\b\d{4}-\d\d-\d\d\b")
+# Versions, addresses, ISO dates and suffixes such as that of api-7 are names, not amounts.
+CODE = re.compile(r"\b\d{1,9}(?:\.\d{1,9}){2,}\b|\b\d{4}-\d\d-\d\d\b|(?<=[A-Za-z]{2})-\d{1,9}\b")
+_HALVE = re.compile(r"\bhalv(?:e|ed|ing)\b", re.IGNORECASE)
 _PRONOUN_BEFORE = re.compile(r"\b(?:the|this|that|no|which|each|any|new|old|a \w+|the \w+) \Z", re.IGNORECASE)
 _DENIED = re.compile(r"\b(?:not|instead of|rather than) \Z", re.IGNORECASE)
 _RESULT_CUE = re.compile(
@@ -67,6 +68,7 @@ _RESULT_CUE = re.compile(
     r"(?: (?:about|around|exactly|only|just|approximately|us|you))? \Z",
     re.IGNORECASE,
 )
+_CHANGE = re.compile(r"(?<!comes )(?<!up )(?<!amounts )(?<!equal )\b(from|to|by) \Z", re.IGNORECASE)
 _EQUALS = re.compile(r"[=≈]\s{0,3}\Z")
 _OPERATOR_AFTER = re.compile(r"\s?[+*×÷=^]|\s?[-/x–]\s?[\d$(.]")
 _OPERATOR_BEFORE = re.compile(r"(?:[+*×÷^]|[\d)%]\s?[-/x–])\s?\(?\Z")
@@ -83,6 +85,8 @@ class Quantity(NamedTuple):
     factor: float = 1
     counts: str = ""
     """The word after it, such as "replica"."""
+    change: str = ""
+    """Its part in a change: "from", "to" or "by"."""
     computed: bool = False
     """It is the right side of an equation."""
     announced: bool = False
@@ -117,7 +121,8 @@ def find_quantities(sentence: str) -> list[Quantity]:
     clocks = [_time_of_day(match) for match in _CLOCK.finditer(sentence)]
     masked = CODE.sub(_blank, _CLOCK.sub(_blank, sentence))
     amounts = [_quantity(number, masked) for number in find_numbers(masked) if _is_amount(number, masked)]
-    return sorted(clocks + amounts, key=lambda quantity: quantity.start)
+    halves = [Quantity(0.5, *match.span()) for match in _HALVE.finditer(sentence)]
+    return sorted(clocks + amounts + halves, key=lambda quantity: quantity.start)
 
 
 def _blank(match: re.Match[str]) -> str:
@@ -155,8 +160,10 @@ def _quantity(number: Number, sentence: str) -> Quantity:
         number.value,
         number.start,
         following.end() if following and unit and singular in _UNITS else number.end,
-        *(unit or ("", 1)),
+        dimension=unit[0] if unit else "",
+        factor=unit[1] if unit else 1,
         counts="" if unit else singular,
+        change=change[1].lower() if (change := _CHANGE.search(before)) else "",
         computed=bool(_EQUALS.search(before)) and not leads_on,
         announced=bool(_RESULT_CUE.search(before)),
         operand=leads_on or bool(_OPERATOR_BEFORE.search(before)),
@@ -176,15 +183,24 @@ def same_amounts(ours: Sequence[Quantity], theirs: Sequence[Quantity]) -> bool:
     """One side may mention more, but not other amounts of the same thing, nor announce another result."""
     ours_only = [one for one in ours if not any(one.equals(other) for other in theirs)]
     theirs_only = [one for one in theirs if not any(one.equals(other) for other in ours)]
-    if _recounted(ours, theirs):
+    if _recounted(ours, theirs) or _changes_differ(ours, theirs):
         return False
     if not ours_only or not theirs_only:
-        return not _announces_another(ours, ours_only + theirs_only) and not _announces_another(theirs, theirs_only)
+        return not _announces_another(ours, ours_only) and not _announces_another(theirs, theirs_only)
     return all(side[-1].announced and side[-1] not in only for side, only in ((ours, ours_only), (theirs, theirs_only)))
 
 
 def _announces_another(side: Sequence[Quantity], unmatched: Sequence[Quantity]) -> bool:
     return len(side) > 1 and side[-1].announced and side[-1] in unmatched
+
+
+def _changes_differ(ours: Sequence[Quantity], theirs: Sequence[Quantity]) -> bool:
+    """Whether an amount has another part in the change: "by 10" against "to 10"."""
+    for one in ours:
+        parts = {other.change for other in theirs if one.equals(other)}
+        if one.change and parts and parts.isdisjoint(("", one.change)):
+            return True
+    return False
 
 
 def _recounted(ours: Sequence[Quantity], theirs: Sequence[Quantity]) -> bool:

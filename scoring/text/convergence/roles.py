@@ -18,10 +18,10 @@ class _Pair(NamedTuple):
 def roles_swapped(one: Statement, other: Statement) -> bool:
     """Two parties trade prepositions ("from A to B"), or trade sides of a verb without a change of voice."""
     pairs = _align(one, other)
-    if _converse_reverses(pairs):
+    if _converse_reverses(pairs) or (one.passive == other.passive and _transposed(pairs, one, other)):
         return True
     if one.passive != other.passive:
-        return _agent_differs(pairs, one, other)
+        return _agent_differs(pairs, one)
     for (left, first), (right, second) in combinations(enumerate(pairs), 2):
         if (first.ours.role, second.ours.role) != (second.theirs.role, first.theirs.role):
             continue
@@ -53,6 +53,19 @@ def _related(term: Term, mate: Term) -> bool:
     return term.means(mate) or any(sense.reversed() in mate.senses for sense in term.senses if sense.kind == "converse")
 
 
+def _transposed(pairs: list[_Pair], one: Statement, other: Statement) -> bool:
+    """Two terms that are not neighbours have changed places, each into the other's role, and nothing else has moved."""
+    in_order = sorted(pair.position for pair in pairs)
+    moved = [index for index, pair in enumerate(pairs) if pair.position != in_order[index]]
+    if len(moved) != 2 or len(pairs) < 3 or len(one.terms) != len(other.terms):
+        return False
+    first, second = (pairs[index] for index in moved)
+    return first.position - second.position > 1 and (first.ours.role, second.ours.role) == (
+        second.theirs.role,
+        first.theirs.role,
+    )
+
+
 def _converse_reverses(pairs: list[_Pair]) -> bool:
     """As "Sam lent Priya the car" does "Priya borrowed it from Sam": the subject ends up behind the opposite verb."""
     return any(
@@ -73,20 +86,19 @@ def _prepositions_traded(first: _Pair, second: _Pair, between: list[_Pair]) -> b
 
 
 def _pivots(first: _Pair, middle: _Pair, second: _Pair) -> bool:
-    one_clause = all(len({pair[side].clause for pair in (first, middle, second)}) == 1 for side in (0, 1))  # type: ignore[union-attr]
+    one_clause = first.ours.clause == second.ours.clause and first.theirs.clause == second.theirs.clause
     crossed = second.position < middle.position < first.position
-    return crossed and middle.ours.role == middle.theirs.role and (one_clause or middle.ours.senses != frozenset())
+    return crossed and middle.ours.role == middle.theirs.role and (one_clause or bool(middle.ours.senses))
 
 
-def _agent_differs(pairs: list[_Pair], one: Statement, other: Statement) -> bool:
+def _agent_differs(pairs: list[_Pair], one: Statement) -> bool:
     """In the passive the agent follows "by". In the active it must then come before what it acts on."""
     passive = [pair.ours if one.passive else pair.theirs for pair in pairs]
     active_order = [pair.position if one.passive else index for index, pair in enumerate(pairs)]
     agents = [at for term, at in zip(passive, active_order, strict=True) if term.role == "by"]
     others = [at for term, at in zip(passive, active_order, strict=True) if not term.role]
-    active = (other if one.passive else one).terms
-    is_subject = any(pair.ours.role == pair.theirs.role == "by" for pair in pairs) or not active
-    return bool(agents) and len(others) >= 2 and min(agents) > max(others) and not is_subject
+    no_agent = any(pair.ours.role == pair.theirs.role == "by" for pair in pairs)
+    return bool(agents) and len(others) >= 2 and min(agents) > max(others) and not no_agent
 
 
 def _source_became_target(pairs: list[_Pair]) -> bool:

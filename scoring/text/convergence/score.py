@@ -38,7 +38,7 @@ def compute_coherence_score(
     compares how their first three sentences sound. The `question` tells the numbers that were given from those that
     were found. Raises InputError for fewer than 2 or more than 64 answers, or one over 200,000 characters.
     """
-    _check(outputs, method)
+    _check(outputs, question, method)
     embedder = embedder or default_embedder()
     cosines = _cosines(outputs, embedder)
     disagreements: list[Disagreement] = []
@@ -60,7 +60,9 @@ def compute_coherence_score(
     )
 
 
-def _check(outputs: Sequence[str], method: str) -> None:
+def _check(outputs: Sequence[str], question: str | None, method: str) -> None:
+    if not isinstance(question, str | None):
+        raise InputError("question must be a text")
     if method not in ("conclusions", "opening"):
         raise InputError(f"method must be 'conclusions' or 'opening', not {method!r}")
     if not isinstance(outputs, Sequence) or isinstance(outputs, str) or not all(isinstance(o, str) for o in outputs):

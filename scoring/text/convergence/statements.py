@@ -5,48 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from phigate.scoring.text.convergence import grammar
 from phigate.scoring.text.convergence.lexicon import Sense, listed_form, senses_by_phrase, stem
-from phigate.scoring.text.convergence.quantities import CODE, Quantity, find_quantities
+from phigate.scoring.text.convergence.quantities import Quantity, find_quantities
 
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_TOKEN = re.compile(r"\w+(?:[./@]\w+|-\d\w*|(?<=\d)-\w+)*(?:\+\+|#)?|[,;:()—]")
-_CONTRACTIONS = (
-    (r"\bcan't\b|\bcannot\b", "can not"),
-    (r"\bwon't\b", "will not"),
-    (r"n't\b", " not"),
-    (r"\b(it|that|there|he|she|what)'s\b", r"\1 is"),
-    (r"'(?:s|re|ve|ll|d|m)\b", ""),
-    (r"\b(?:not only|no doubt|whether or not|if not)\b", ""),
-    (r"\b(?:instead of|rather than|as opposed to)\b", ", not"),
-    (r"\bno longer\b", "not"),
-    (r"\bnon-", "not "),
-)
-_NEGATORS = _words("not no never none nobody nothing nowhere neither nor without hardly barely")
-_CLAUSE_BREAKS = _words(", ; : ( ) — and but so because since although though however while whereas if unless which")
-_COPULAS = _words("is are was were be been being am")
-_DETERMINERS = _words("the a an this that these those its their his her our your my")
-_FILLERS = _words("""
-    i we you he she it they me us him them there here do does did has have had will would shall should can could may
-    might must ought to or as also just very quite really too still yet already currently actually simply please let
-    therefore thus hence consequently finally overall think believe recommend recommendation suggest advise advice say
-    what who how when where any anything thing such both only well fully completely perfectly clearly
-""")
-# The prepositions that give a noun its role. Those of one group can stand for each other.
-_ROLES = {
-    word: group.split()[0]
-    for group in ("to into onto toward towards", "from", "by", "with", "of", "for", "in on at within", "than over")
-    for word in group.split()
-}
-_ORDERING = _words("before after then until prior")
-_PARTICLES = _words("back off on up down out over through again")
 _LONGEST_PHRASE = 3
 _PARTICLE_REACH = 4
 _NEGATION_REACH = 3
-MAX_TERMS = 60
+_MAX_TERMS = 60
+_PREFIXES = ("un", "in", "im", "il", "ir", "dis", "non", "de", "mis", "anti")
+_COUNTER_PREFIXES = (("over", "under"), ("up", "down"), ("hyper", "hypo"), ("pre", "post"), ("in", "out"), ("in", "ex"))
+_SHORTEST_ROOT = 4
 
 
 @dataclass(frozen=True)
@@ -60,8 +29,7 @@ class Term:
     role: str
     """The preposition that governs it, if any."""
     name: bool
-    determined: bool = False
-    """It follows an article or the like, and so is no verb."""
+    part: grammar.Part = "other"
     describes: bool = False
     """It only picks out a noun, as in "retry the failed job", and so asserts nothing."""
     negated: bool = False
@@ -91,23 +59,45 @@ class Statement:
         """Its terms that have no counterpart in `other`."""
         return [term for term in self.terms if not any(term.means(theirs) for theirs in other.terms)]
 
+    def unsaid_by(self, other: "Statement") -> list[Term]:
+        """Its unmatched terms, less those that `other` reaches by negating their opposites."""
+        asserted = {sense for term in other.terms for sense in term.asserts}
+        return [term for term in self.unmatched(other) if term.asserts.isdisjoint(asserted)]
+
+    def with_prefixes_read(self, other: "Statement") -> "Statement":
+        """Where `other` says "active", this one's "inactive" becomes that term, negated."""
+        negatives = {
+            negative: term for term in other.terms if term.stem not in self.stems for negative in _negatives(term)
+        }
+        if not any(term.text in negatives for term in self.terms):
+            return self
+        terms = (
+            replace(term, stem=plain.stem, senses=plain.senses, negated=not term.negated)
+            if (plain := negatives.get(term.text))
+            else term
+            for term in self.terms
+        )
+        return replace(self, terms=tuple(terms))
+
+
+def _negatives(term: Term) -> list[str]:
+    if len(term.text) < _SHORTEST_ROOT:
+        return []
+    counterparts = [
+        theirs + term.text.removeprefix(ours) for ours, theirs in _COUNTER_PREFIXES if term.text.startswith(ours)
+    ]
+    return [*(prefix + term.text for prefix in _PREFIXES), *counterparts, term.text.removesuffix("ful") + "less"]
+
 
 def read_statement(sentence: str) -> Statement:
     quantities = find_quantities(sentence)
-    tokens = _tokens(sentence, quantities)
+    tokens = grammar.tokens(sentence, quantities)
     terms = _bind_negations(list(_terms(tokens)))
     lowered = [token.lower() for token in tokens]
-    passive = any(word == "by" and not _COPULAS.isdisjoint(lowered[:index]) for index, word in enumerate(lowered))
-    return Statement(sentence, tuple(terms[-MAX_TERMS:]), tuple(quantities), passive)
-
-
-def _tokens(sentence: str, quantities: Sequence[Quantity]) -> list[str]:
-    starts = [0, *(quantity.end for quantity in quantities)]
-    ends = [*(quantity.start for quantity in quantities), len(sentence)]
-    text = " 0 ".join(sentence[start:end] for start, end in zip(starts, ends, strict=True))
-    for pattern, replacement in _CONTRACTIONS:
-        text = re.sub(pattern, replacement, text, flags=re.IGNORECASE)
-    return _TOKEN.findall(text)
+    passive = any(
+        word == "by" and not grammar.COPULAS.isdisjoint(lowered[:index]) for index, word in enumerate(lowered)
+    )
+    return Statement(sentence, tuple(terms[-_MAX_TERMS:]), tuple(quantities), passive)
 
 
 def _terms(tokens: Sequence[str]) -> Iterator[Term]:
@@ -121,31 +111,25 @@ def _terms(tokens: Sequence[str]) -> Iterator[Term]:
             continue
         phrase = _phrase_at(index, words, forms)
         taken.update(phrase)
-        name = _is_name(tokens, index)
+        name = grammar.is_name(tokens, index)
         if len(phrase) == 1 and not (name and (len(word) == 1 or word == "may")):
-            if word in _CLAUSE_BREAKS:
+            if word in grammar.CLAUSE_BREAKS:
                 clause, role = clause + 1, role if word == "and" else ""
-            elif word in _NEGATORS and not _is_answer_no(words, index):
+            elif word in grammar.NEGATORS and not _is_answer_no(words, index):
                 yield Term(word, "", frozenset(), clause, role, name=False, negated=True)
-            role = "" if word in _COPULAS else _ROLES.get(word, role)
-            if _is_function_word(word) and not _is_answer_no(words, index):
+            role = "" if word in grammar.COPULAS else grammar.ROLES.get(word, role)
+            if grammar.is_function_word(word) and not _is_answer_no(words, index):
                 continue
         key = ("nope",) if word == "no" and len(phrase) == 1 else tuple(forms[position] for position in phrase)
         text = " ".join(words[position] for position in phrase)
-        noun = index > 0 and words[index - 1] in _DETERMINERS
-        describes = _describes(words, index)
-        yield Term(text, " ".join(map(stem, key)), _senses(key, word), clause, role, name, noun, describes)
-        if word in _ORDERING:
+        part, describes = grammar.part_of_speech(words, index), grammar.describes(words, index)
+        yield Term(text, " ".join(map(stem, key)), _senses(key, word), clause, role, name, part, describes)
+        if word in grammar.ORDERING:
             role = "before"
 
 
-def _is_function_word(word: str) -> bool:
-    groups = (_CLAUSE_BREAKS, _NEGATORS, _COPULAS, _DETERMINERS, _FILLERS, _ROLES)
-    return word.isdecimal() or any(word in group for group in groups)
-
-
 def _is_answer_no(words: Sequence[str], index: int) -> bool:
-    return words[index] == "no" and (index + 1 == len(words) or words[index + 1] in _CLAUSE_BREAKS)
+    return words[index] == "no" and (index + 1 == len(words) or words[index + 1] in grammar.CLAUSE_BREAKS)
 
 
 def _phrase_at(index: int, words: Sequence[str], forms: Sequence[str]) -> Sequence[int]:
@@ -155,10 +139,10 @@ def _phrase_at(index: int, words: Sequence[str], forms: Sequence[str]) -> Sequen
         if tuple(forms[index:end]) in lexicon:
             return range(index, end)
     for later in range(index + 2, min(index + 2 + _PARTICLE_REACH, len(words))):
-        if words[later - 1] in _CLAUSE_BREAKS:
+        if words[later - 1] in grammar.CLAUSE_BREAKS:
             break
-        governs_noun = later + 1 < len(words) and words[later] == "on" and words[later + 1] not in _ROLES
-        if words[later] in _PARTICLES and (forms[index], forms[later]) in lexicon and not governs_noun:
+        governs_noun = later + 1 < len(words) and words[later] == "on" and words[later + 1] not in grammar.ROLES
+        if words[later] in grammar.PARTICLES and (forms[index], forms[later]) in lexicon and not governs_noun:
             return (index, later)
     return (index,)
 
@@ -170,23 +154,6 @@ def _senses(key: tuple[str, ...], word: str) -> frozenset[Sense]:
         return lexicon.get(key, frozenset())
     root = lexicon.get((listed_form(re.sub("^(?:un|dis|non)", "", word)),), frozenset())
     return frozenset(sense.reversed() for sense in root if sense.two_sided)
-
-
-def _is_name(tokens: Sequence[str], index: int) -> bool:
-    """A proper noun, an option's letter or an identifier. A sentence's first capital shows none of these."""
-    token = tokens[index]
-    if CODE.fullmatch(token) or (not token.isalpha() and len(token) > 1 and not token.isdecimal()):
-        return True
-    if index == 0 or tokens[index - 1] == ":":
-        alone = index + 1 == len(tokens) or tokens[index + 1].lower() in _COPULAS | _CLAUSE_BREAKS
-        return (alone and token != "I" and token.isalpha()) if len(token) == 1 else not token[1:].islower()
-    return token != "I" and token[0].isupper()
-
-
-def _describes(words: Sequence[str], index: int) -> bool:
-    before = words[max(0, index - 2) : index]
-    noun_follows = index + 1 < len(words) and not _is_function_word(words[index + 1])
-    return noun_follows and bool(before) and before[-1] in _DETERMINERS and before[0] not in _COPULAS
 
 
 def _bind_negations(terms: Sequence[Term]) -> list[Term]:
