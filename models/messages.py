@@ -67,6 +67,7 @@ class Reason(Message):
     severity: SeverityName | None = None
     entities: list[str] = Field(default_factory=list)
     attribute: str | None = None
+    excess: float | None = None
 
 
 class ReportedOutcome(Message):

@@ -17,6 +17,7 @@ from phigate.models.problems import first_problem
 EVENT_TYPES: dict[str, type[Event]] = {model.model_fields["type"].default: model for model in get_args(Event)}
 
 _NOT_CONTENT = {"at", "deadline", "signed_at", "signature"}
+_CANONICAL = orjson.OPT_SORT_KEYS | orjson.OPT_UTC_Z
 _STRING_FIELD = rb'"%s"\s{0,8}:\s{0,8}("(?:[^"\\]|\\.){1,1536}")'
 
 
@@ -85,7 +86,16 @@ def encode_event(event: Event) -> bytes:
         raise EventError(f"the event is not JSON: {error}") from None
 
 
+def content(event: Event) -> bytes:
+    """The event in a form that key order, spelled-out defaults, `at` and `deadline` do not change."""
+    return orjson.dumps(event_data(event, _NOT_CONTENT), option=_CANONICAL)
+
+
+def digest_of(data: bytes) -> str:
+    """The first 128 bits of SHA-256, in hex."""
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
 def digest(event: Event) -> str:
-    """A hash of an event's content, which key order, spelled-out defaults, `at` and `deadline` do not change."""
-    content = orjson.dumps(event_data(event, _NOT_CONTENT), option=orjson.OPT_SORT_KEYS | orjson.OPT_UTC_Z)
-    return hashlib.sha256(content).hexdigest()[:32]
+    """The hash of an event's content, which its decision carries."""
+    return digest_of(content(event))

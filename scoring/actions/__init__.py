@@ -1,0 +1,1 @@
+"""From a proposed action to its decision."""

@@ -1,0 +1,140 @@
+"""Scores one action against a world, and changes nothing."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from phigate.models.errors import EventError
+from phigate.models.events import Action
+from phigate.models.kinds import suggest
+from phigate.models.text import TextScores
+from phigate.scoring.actions import hazards, risk
+from phigate.scoring.actions.beliefs import Belief, beliefs_of
+from phigate.scoring.actions.causes import Cause
+from phigate.scoring.actions.tools import Account, UnscorableCall, account_of
+from phigate.scoring.actions.trial import try_constraints
+from phigate.scoring.world.branches import Assumptions
+from phigate.scoring.world.effects import Plan
+from phigate.scoring.world.world import World
+
+WORTH_LISTING = 0.1
+"""How much a gradual cause must add to R for a block to name it."""
+_LISTED_CONTRADICTIONS = 64
+
+Weighed = tuple[float, Cause]
+"""A cause, with what it would add to R by itself."""
+
+
+class Assessment(NamedTuple):
+    """An action's risk, and what it is made of. With no `plan` it could not be scored, and `stop` says why."""
+
+    score: float
+    terms: risk.Risk
+    plan: Plan | None = None
+    lease: float = 0.0
+    free: bool = False
+    """A repair or a read needs and spends no budget."""
+    stop: Cause | None = None
+    failures: Sequence[Cause] = ()
+    broken_edges: Sequence[Cause] = ()
+    contradictions: Sequence[Cause] = ()
+    beliefs: Sequence[Belief] = ()
+    text_doubts: Sequence[Cause] = ()
+    dependents: int = 0
+
+    def causes(self, world: World, coherence: float) -> list[Weighed]:
+        """What a block lists: every cause that either holds or does not, then the gradual ones that matter."""
+        mu = world.policy.risk_weights
+        strongest = sorted(self.contradictions, key=lambda cause: -cause.size)[:_LISTED_CONTRADICTIONS]
+        listed = [(mu.constraint * cause.size, cause) for cause in self.failures]
+        listed += [(mu.dependency * cause.size, cause) for cause in self.broken_edges]
+        listed += [(mu.contradiction * cause.size, cause) for cause in strongest]
+        if self.plan is None:
+            return listed
+        # Whatever made R pass ε must be named, even if that is many small things.
+        explained = sum(weight for weight, _ in listed) > world.policy.epsilon or self.score <= world.policy.epsilon
+        gradual = self._gradual(world, coherence, WORTH_LISTING)
+        if not gradual and not explained:
+            gradual = self._gradual(world, coherence, self.score / 10)
+        return sorted(listed + gradual, key=lambda weighed: (weighed[1].severity != "critical", -weighed[0]))
+
+    def _gradual(self, world: World, coherence: float, least: float) -> list[Weighed]:
+        mu, terms, now = world.policy.risk_weights, self.terms, world.now
+        doubts = [belief.doubted(now) for belief in self.beliefs if mu.exposure * belief.doubt >= least]
+        unmet = {(cause.code, *cause.entities, cause.attribute) for cause in self.failures} if doubts else ()
+        doubts = [cause for cause in doubts if (cause.code, *cause.entities, cause.attribute) not in unmet]
+        doubts += [cause for cause in self.text_doubts if mu.exposure * cause.size >= least]
+        if terms.exposure and mu.exposure * (1 - coherence) >= least:
+            remedy = "re-verify stale claims, and settle violations and contradictions"
+            doubts.append(Cause("incoherent", 1 - coherence, f"the world's Φ is {coherence:.2f}", remedy))
+        found = [(mu.exposure * cause.size, cause) for cause in doubts]
+        for reliance, claim, _, _ in self.beliefs:
+            if claim is not None and (weight := mu.provenance * (1 - claim.trust)) >= least:
+                what = f"{reliance.attribute} of {reliance.entity}"
+                message = f"{what} comes from {claim.source}, which has trust {claim.trust:g}"
+                remedy = f"re-verify {what} with a more trusted source"
+                cause = Cause("untrusted", 1 - claim.trust, message, remedy, [reliance.entity], reliance.attribute)
+                found.append((weight, cause))
+        if (weight := mu.propagation * terms.propagation) >= least:
+            message = f"at least {self.dependents} other entities depend on what it writes"
+            found.append((weight, Cause("reach", terms.propagation, message, "act on less at once")))
+        return found
+
+
+def assess(world: World, action: Action, assumed: Assumptions, coherence: float, text: TextScores | None) -> Assessment:
+    """R(a) and its causes. `coherence` is the Φ of the world as the action finds it."""
+    policy = world.policy
+    tool = policy.tools.get(action.name)
+    if tool is None and policy.tools and policy.unknown_tools == "refuse":
+        message = f"the policy does not list the tool {action.name}{suggest(action.name, policy.tools)}"
+        return _unscorable(Cause("unknown_tool", 1.0, message, "use a listed tool, or have this one listed"))
+    try:
+        if tool is None:
+            account = Account(action.effects, action.relies_on, action.lease)
+        else:
+            account = account_of(world, action, tool, assumed)
+        plan = Plan(world, account.effects)
+    except EventError as error:
+        cause = Cause("unscorable", 1.0, f"it cannot be scored: {error}", "correct the action, and use a new id")
+        return _unscorable(cause, error.failed_rules if isinstance(error, UnscorableCall) else ())
+    if tool is not None and tool.read_only:
+        terms = risk.Risk(constraint=risk.any_of(account.failed_rules))
+        return Assessment(terms.score(policy.risk_weights), terms, plan, free=True, failures=account.failed_rules)
+    if text is not None and text.error is not None:
+        message = f"its text cannot be scored: {text.error}"
+        cause = Cause("unscorable", 1.0, message, "propose it again with a new id, or tell an operator")
+        return _unscorable(cause)._replace(plan=plan, lease=account.lease)
+    return _score(world, account, plan, assumed, coherence, text)
+
+
+def _score(
+    world: World, account: Account, plan: Plan, assumed: Assumptions, coherence: float, text: TextScores | None
+) -> Assessment:
+    beliefs = beliefs_of(world, account.relies_on, assumed)
+    violations, shrinks = try_constraints(world, plan, assumed)
+    failures = [*violations, *account.failed_rules, *hazards.lease_conflicts(world, plan)]
+    failures += [cause for belief in beliefs if (cause := belief.unmet(world.now))]
+    if world.policy.kinds:
+        failures += hazards.wrong_types(world, plan)
+    linked = bool(plan.links) or not world.graph.nodes.keys().isdisjoint(plan.named)
+    broken = list(hazards.broken_edges(world, plan)) if linked else []
+    dependents = (
+        world.graph.count_dependents(plan.writes, risk.PROPAGATION_HOPS, risk.PROPAGATION_MOST) if linked else 0
+    )
+    contradictions = list(hazards.nearby_contradictions(world, plan, beliefs)) if world.contradictions else []
+    doubts = list(risk.text_doubts(text)) if text is not None else []
+    terms = risk.Risk(
+        risk.any_of(failures),
+        risk.dependency_breakage(broken),
+        risk.any_of(contradictions),
+        risk.exposure(beliefs, doubts, coherence),
+        risk.provenance_fragility(beliefs),
+        risk.propagation(dependents),
+    )
+    score, repair = terms.score(world.policy.risk_weights), shrinks and not failures
+    return Assessment(
+        score, terms, plan, account.lease, repair, None, failures, broken, contradictions, beliefs, doubts, dependents
+    )
+
+
+def _unscorable(cause: Cause, failed_rules: Sequence[Cause] = ()) -> Assessment:
+    return Assessment(1.0, risk.Risk(constraint=risk.any_of(failed_rules)), stop=cause, failures=failed_rules)

@@ -1,0 +1,226 @@
+"""The stored form of a world: a small record for each attribute, edge and id, so a write costs what it touched.
+
+A key is the JSON array `[world, kind, ...]`, and a value the array `[FORMAT, ...]`. The kinds and their values:
+
+    world                                 now, last active, step, last published [Φ, band]
+    policy                                the world's own policy; under the world `*`, the default
+    claims    entity, attribute           claims, writer, [contradiction since, forked]
+    edge      dependent, relation, upstream   [when, since], writer
+    node      entity                      step of last change, step of last verification
+    branch    name                        parent, origin, assumptions
+    session   name                        last active, spent, spent at, goal, branch, closed
+    agent     name                        the same, for a budget per agent
+    id        id                          window start, digest; for an action also its Decided fields
+    undo      step                        action, held until, timed out, failed, cells, edges, set aside
+
+A claim is the array of `Claim.row`. Any change to this needs a new FORMAT, and `restore` must go on reading the old.
+"""
+
+from collections.abc import Iterator
+from sys import intern
+from typing import Any
+
+import orjson
+
+from phigate.models.errors import StateError
+from phigate.models.policy import Policy
+from phigate.models.text import TextScores
+from phigate.scoring.world.branches import Branch
+from phigate.scoring.world.claims import Cell, Claim
+from phigate.scoring.world.edges import Edge, Node, Terms
+from phigate.scoring.world.history import Decided
+from phigate.scoring.world.journal import Journal, Key
+from phigate.scoring.world.sessions import Session
+from phigate.scoring.world.undo import Undo
+from phigate.scoring.world.world import Contradiction, World
+
+FORMAT = 1
+
+_CURRENT = b"[%d," % FORMAT
+
+
+def require_readable(value: bytes) -> None:
+    """Raises StateError for a record of a format that this release does not know."""
+    if not value.startswith(_CURRENT):
+        found = value[1:12].partition(b",")[0].decode(errors="replace")
+        raise StateError(f"stored state has format {found}, and this release reads format {FORMAT}; upgrade phigate")
+
+
+def keys(world: World) -> Iterator[Key]:
+    """The key of every record that a world has."""
+    yield ("world",)
+    if world.has_own_policy:
+        yield ("policy",)
+    for entity, cells in world.entities.items():
+        yield from (("claims", entity, attribute) for attribute in cells)
+    for entity, writers in world.undos.writers.items():
+        yield from (("claims", entity, attribute) for attribute in writers if not world.cell(entity, attribute))
+    yield from (("edge", *edge) for edge in world.graph.edges.keys() | world.graph.writers.keys())
+    yield from (("node", entity) for entity, node in world.graph.nodes.items() if node.changed or node.verified)
+    yield from (("branch", name) for name in world.branches.by_name)
+    yield from (("session", name) for name in world.sessions.by_name)
+    yield from (("agent", name) for name in world.agents.by_name)
+    yield from (("id", event_id) for event_id in world.history.seen)
+    yield from (("undo", step) for step in world.undos.by_step)
+
+
+def encode(world: World, key: Key) -> bytes | None:
+    """A record's value as the world stands, or None if it is gone."""
+    fields = _FIELDS[key[0]](world, *key[1:])
+    return None if fields is None else orjson.dumps((FORMAT, *fields))
+
+
+def _world(world: World) -> tuple[Any, ...]:
+    return world.now, world.active, world.step, world.published
+
+
+def _policy(world: World) -> tuple[Any, ...] | None:
+    return (world.policy.model_dump(exclude_defaults=True),) if world.has_own_policy else None
+
+
+def _claims(world: World, entity: str, attribute: str) -> tuple[Any, ...] | None:
+    cell, writer = world.cell(entity, attribute), world.undos.writer(entity, attribute)
+    if len(cell) == 1:
+        return (cell[0].row(),), writer, None
+    if not cell and writer is None:
+        return None
+    contradiction = world.contradictions.get(entity, {}).get(attribute)
+    return _rows(cell), writer, contradiction and (contradiction.since, contradiction.forked)
+
+
+def _edge(world: World, *names: str) -> tuple[Any, ...] | None:
+    terms, writer = world.graph.edges.get(Edge(*names)), world.graph.writers.get(Edge(*names))
+    return None if terms is None and writer is None else (terms and tuple(terms), writer)
+
+
+def _node(world: World, entity: str) -> tuple[Any, ...] | None:
+    node = world.graph.nodes.get(entity)
+    return (node.changed, node.verified) if node is not None and (node.changed or node.verified) else None
+
+
+def _branch(world: World, name: str) -> tuple[Any, ...] | None:
+    if (branch := world.branches.by_name.get(name)) is None:
+        return None
+    assumptions = {entity: {k: c.row() for k, c in claims.items()} for entity, claims in branch.assumptions.items()}
+    return branch.parent, branch.origin, assumptions
+
+
+def _session(session: Session | None) -> tuple[Any, ...] | None:
+    if session is None:
+        return None
+    return session.active, session.spent, session.spent_at, session.goal, session.branch, session.closed
+
+
+def _id(world: World, event_id: str) -> tuple[Any, ...] | None:
+    if (seen := world.history.seen.get(event_id)) is None:
+        return None
+    if (action := world.history.actions.get(event_id)) is None:
+        return seen[0], seen[2]
+    content, text = action.content and orjson.Fragment(action.content), action.text and tuple(action.text)
+    decision = orjson.Fragment(action.decision)
+    return seen[0], seen[2], decision, action.allowed, action.step, content, action.deadline, text, action.ok
+
+
+def _undo(world: World, step: int) -> tuple[Any, ...] | None:
+    if (undo := world.undos.by_step.get(step)) is None:
+        return None
+    cells = [(*key, _rows(cell), writer) for key, (cell, writer) in undo.cells.items()]
+    edges = [(*edge, terms and tuple(terms), writer) for edge, (terms, writer) in undo.edges.items()]
+    set_aside = [(*key, claim and claim.row()) for key, claim in undo.set_aside.items()]
+    return undo.action, undo.held_until, undo.timed_out, undo.failed, cells, edges, set_aside
+
+
+def _rows(cell: Cell) -> list[Any]:
+    return [claim.row() for claim in cell]
+
+
+_FIELDS: dict[str | int, Any] = {
+    "world": _world,
+    "policy": _policy,
+    "claims": _claims,
+    "edge": _edge,
+    "node": _node,
+    "branch": _branch,
+    "session": lambda world, name: _session(world.sessions.by_name.get(name)),
+    "agent": lambda world, name: _session(world.agents.by_name.get(name)),
+    "id": _id,
+    "undo": _undo,
+}
+
+
+def restore(name: str, records: dict[bytes, bytes], default: Policy) -> World:
+    """The world that these records describe. Empties `records` as it goes, so that the state is not held twice."""
+    journal: Journal = {}
+    world = World(name, default, 0.0, journal)
+    edges: list[tuple[Edge, list[Any] | None, int | None]] = []
+    while records:
+        key, value = records.popitem()
+        (_, kind, *about), (_, *fields) = orjson.loads(key), orjson.loads(value)
+        if kind == "edge":
+            edges.append((Edge(*about), fields[0], fields[1]))
+        else:
+            _restore_record(world, kind, about, fields)
+        journal.clear()
+    for edge, terms, writer in edges:
+        if terms is not None:
+            world.graph.add(edge, Terms(*terms), world.values(edge.upstream) if terms[0] else _exists(world, edge))
+        if writer is not None:
+            world.graph.set_writer(edge, writer)
+    world.history.actions = dict(sorted(world.history.actions.items(), key=lambda item: item[1].step))
+    world.reindex()
+    world.violations.critical_flips.clear()
+    journal.clear()
+    return world
+
+
+def _exists(world: World, edge: Edge) -> dict[str, Any]:
+    """An edge with no condition only asks whether its upstream has any attribute."""
+    return world.entities.get(edge.upstream, {})
+
+
+def _restore_record(world: World, kind: str, about: list[Any], fields: list[Any]) -> None:
+    match kind:
+        case "claims":
+            entity, attribute = about[0], intern(about[1])
+            rows, writer, contradiction = fields
+            if rows:
+                world.entities.setdefault(entity, {})[attribute] = _cell(rows)
+            if writer is not None:
+                world.undos.set_writer(entity, attribute, writer)
+            if contradiction is not None:
+                world.contradictions.setdefault(entity, {})[attribute] = Contradiction(*contradiction)
+        case "id":
+            world.history.remember(about[0], fields[1], fields[0])
+            if len(fields) > 2:
+                decision, allowed, step, content, deadline, text, ok = fields[2:]
+                content, text = content and _bytes(content), text and TextScores(*text)
+                world.history.actions[about[0]] = Decided(_bytes(decision), allowed, step, content, deadline, text, ok)
+        case "undo":
+            *state, cells, edges, set_aside = fields
+            undo = world.undos.by_step[about[0]] = Undo(about[0], *state)
+            undo.cells = {(entity, attribute): (_cell(rows), writer) for entity, attribute, rows, writer in cells}
+            undo.edges = {Edge(*edge): (terms and Terms(*terms), writer) for *edge, terms, writer in edges}
+            undo.set_aside = {(entity, name, source): row and Claim(*row) for entity, name, source, row in set_aside}
+        case "branch":
+            parent, origin, rows = fields
+            assumptions = {entity: {k: Claim(*row) for k, row in claims.items()} for entity, claims in rows.items()}
+            world.branches.put(about[0], Branch(parent, origin and tuple(origin), assumptions))
+        case "session" | "agent":
+            (world.sessions if kind == "session" else world.agents).by_name[about[0]] = Session(*fields)
+        case "node":
+            world.graph.nodes[about[0]] = Node(*fields)
+        case "policy":
+            world.policy, world.has_own_policy = Policy.model_validate(fields[0]), True
+        case "world":
+            world.now, world.active, world.step, published = fields
+            world.published = published and tuple(published)
+        case _:
+            raise StateError(f"stored state has a record of the unknown kind {kind}; upgrade phigate")
+
+
+def _cell(rows: list[list[Any]]) -> Cell:
+    return tuple([Claim(row[0], intern(row[1]), row[2], row[3], intern(row[4]), *row[5:]) for row in rows])
+
+
+def _bytes(data: Any) -> bytes:
+    return bytes(memoryview(orjson.dumps(data)))

@@ -1,0 +1,99 @@
+"""The core step: (world, event, time) → state changes and outputs. Every transition of a world starts here.
+
+The clock moves first. An id that the world has seen then changes nothing. Otherwise the event's handler runs, and
+either raises EventError before it has changed anything, or applies the event whole. Nothing here reads a clock, draws
+a random number or depends on the order of a set, so the same log always gives the same decisions.
+"""
+
+from phigate.models import events
+from phigate.models.errors import EventError
+from phigate.models.messages import Output
+from phigate.models.policy import Policy
+from phigate.models.text import TextRequest, TextScores
+from phigate.models.wire import content, digest_of
+from phigate.scoring.actions import decision, endings
+from phigate.scoring.world import observations
+from phigate.scoring.world.edges import Edge
+from phigate.scoring.world.world import World
+
+_UNSCORED = TextScores(error="no scores were supplied")
+
+
+def apply(world: World, event: events.Event, text: TextScores | None, default: Policy, out: list[Output]) -> bool:
+    """Applies an event to a world whose clock has moved. Returns False for a repeat."""
+    canonical = content(event)
+    digest = digest_of(canonical)
+    if (seen := world.history.seen.get(event.id)) is not None:
+        if seen[2] != digest:
+            raise EventError(f"id: {event.id} was already used in {world.name} for other content")
+        if event.type == "action":
+            out.append(Output("decisions", world.name, world.history.actions[event.id].decision))
+        return False
+
+    match event:
+        case events.Claim():
+            observations.claim(world, event)
+        case events.Action():
+            _require_session_room(world, event.session)
+            if text is None and text_request(world, event) is not None:
+                text = _UNSCORED
+            body = decision.decide(world, decision.Proposal(event, canonical, digest, text))
+            out.append(Output("decisions", world.name, body))
+        case events.Outcome():
+            endings.report_outcome(world, event, out)
+        case events.Session():
+            _update_session(world, event)
+        case events.Link():
+            observations.link(world, event)
+        case events.Unlink():
+            world.set_edge(Edge.of(event), None)
+        case events.Delete():
+            observations.delete(world, event.entity)
+        case events.Branch(op="fork"):
+            world.branches.fork(event.branch, event.parent)
+        case events.Branch(op="merge"):
+            observations.merge(world, event.branch)
+        case events.Branch():
+            world.branches.get(event.branch)
+            world.branches.remove(event.branch, keep_children=False)
+        case events.Resolve():
+            observations.resolve(world, event)
+        case events.Approve():
+            endings.approve(world, event, out)
+        case events.PolicyEvent():
+            world.has_own_policy = event.policy != "default"
+            world.journal["policy",] = None
+            world.adopt(default if event.policy == "default" else event.policy)
+    if event.type != "action":
+        world.history.remember(event.id, digest, world.now)
+    world.active = world.now
+    return True
+
+
+def text_request(world: World | None, action: events.Action, policy: Policy | None = None) -> TextRequest | None:
+    """The text that must be scored before this action can be decided. `policy` is that of a world not yet begun."""
+    session = world.sessions.by_name.get(action.session) if world is not None else None
+    request = decision.text_request(action, session.goal if session is not None else None)
+    policy = world.policy if world is not None else policy
+    if request is not None and policy is not None and action.name in policy.tools:
+        return None if policy.tools[action.name].read_only else request
+    return request
+
+
+def _update_session(world: World, event: events.Session) -> None:
+    if event.branch not in (None, events.TRUNK):
+        world.branches.get(event.branch or "")
+    _require_session_room(world, event.session)
+    session = world.sessions.use(event.session, world.now)
+    if event.goal is not None:
+        session.goal = event.goal
+    if event.branch is not None:
+        session.branch = event.branch
+    if session.closed != event.close:
+        session.closed = event.close
+        world.sessions.watch(event.session)
+
+
+def _require_session_room(world: World, name: str) -> None:
+    if name not in world.sessions.by_name and len(world.sessions.by_name) >= world.policy.limits.sessions:
+        raise EventError(f"session: the world is at its limit of {world.policy.limits.sessions} sessions")

@@ -1,0 +1,121 @@
+"""Claims, and which of them an attribute keeps."""
+
+from collections.abc import Iterable
+from math import exp
+from typing import Any
+
+from phigate.models.policy import Policy
+from phigate.scoring.world.values import same
+
+EFFECT = "phigate:effect"
+"""The source of the claim that an allowed `set` leaves."""
+
+TRUST_TO_RETIRE_AN_EFFECT = 0.5
+
+
+class Claim:
+    """One source's value for one attribute. `trust` and `decay` are the policy's; `age_group` is Freshness's."""
+
+    __slots__ = (
+        *("value", "source", "confidence", "importance", "type", "observed", "step", "lapsed"),
+        *("trust", "decay", "age_group"),
+    )
+
+    def __init__(
+        self,
+        value: Any,
+        source: str,
+        confidence: float,
+        importance: float,
+        claim_type: str,
+        observed: float,
+        step: int,
+        lapsed: bool = False,
+        trust: float = 0.0,
+        decay: float = 0.0,
+    ) -> None:
+        self.value = value
+        self.source = source
+        self.confidence = confidence
+        self.importance = importance
+        self.type = claim_type
+        self.observed = observed
+        self.step = step
+        self.lapsed = lapsed
+        """True for the effect of an action whose lease timed out: it counts as fully stale."""
+        self.trust = trust
+        self.decay = decay
+        self.age_group = 0
+
+    def __lt__(self, other: "Claim") -> bool:
+        """Lets claims that fall due together sit in one heap, in any order."""
+        return False
+
+    def row(self) -> tuple[Any, str, float, float, str, float, int, bool]:
+        """What is stored: the constructor's arguments, less those that the policy gives."""
+        return (
+            self.value,
+            self.source,
+            self.confidence,
+            self.importance,
+            self.type,
+            self.observed,
+            self.step,
+            self.lapsed,
+        )
+
+    def rated(self, policy: Policy) -> "Claim":
+        """This claim, now with the policy's trust and decay."""
+        self.trust = policy.trust(self.source)
+        self.decay = policy.decay(self.type)
+        return self
+
+    def with_lapsed(self, lapsed: bool) -> "Claim":
+        """A copy that has, or has not, lapsed."""
+        return Claim(*self.row()[:7], lapsed, self.trust, self.decay)
+
+    @property
+    def strength(self) -> float:
+        """trust × confidence."""
+        return self.trust * self.confidence
+
+    def freshness(self, now: float) -> float:
+        """e^(−decay·age)."""
+        return 0.0 if self.lapsed else exp(-self.decay * (now - self.observed))
+
+    def weight(self, now: float) -> float:
+        """trust × confidence × freshness."""
+        return self.strength * self.freshness(now)
+
+
+Cell = tuple[Claim, ...]
+"""The claims on one attribute, one per source, with the working claim first."""
+
+
+def ranked(claims: Iterable[Claim]) -> Cell:
+    """Strongest first, then the latest observed, then the latest to arrive."""
+    return tuple(sorted(claims, key=lambda claim: (claim.strength, claim.observed, claim.step), reverse=True))
+
+
+def admit(cell: Cell, new: Claim, now: float) -> Cell | None:
+    """The attribute's claims once `new` has arrived, or None if it is ignored as out of date."""
+    kept = [new]
+    for old in cell:
+        if new.observed < old.observed:
+            if old.source in (new.source, EFFECT):
+                return None
+            kept.append(old)
+        elif old.source != new.source and not _retires(new, old, now):
+            kept.append(old)
+    return ranked(kept) if len(kept) > 1 else (new,)
+
+
+def _retires(new: Claim, old: Claim, now: float) -> bool:
+    if old.source == EFFECT and new.trust >= TRUST_TO_RETIRE_AN_EFFECT:
+        return True
+    return old.weight(now) <= new.weight(now) / 2 and old.trust <= 2 * new.trust
+
+
+def dissent(cell: Cell) -> list[Claim]:
+    """The claims that disagree with the working one, strongest first. Any at all make a contradiction."""
+    return [claim for claim in cell[1:] if not same(claim.value, cell[0].value)]

@@ -1,0 +1,119 @@
+"""An action's effects: their net result, and applying it."""
+
+from collections.abc import Sequence
+from heapq import heappush
+from sys import intern
+
+from phigate.models.effects import AnyEffect, EdgeFields
+from phigate.models.errors import EventError
+from phigate.scoring.world.claims import EFFECT, Cell, Claim
+from phigate.scoring.world.edges import Edge
+from phigate.scoring.world.observations import require_edge_room, require_room, terms_of_link
+from phigate.scoring.world.undo import WHOLE, Undo
+from phigate.scoring.world.values import Values
+from phigate.scoring.world.world import World
+
+
+class Plan:
+    """The net result of a list of effects. Raises EventError if they cannot apply to this world."""
+
+    __slots__ = ("deleted", "links", "named", "unlinks", "writes")
+
+    def __init__(self, world: World, effects: Sequence[AnyEffect]) -> None:
+        self.writes: dict[str, Values] = {}
+        """Each entity that is set or deleted, with the values set after any delete."""
+        self.deleted: set[str] = set()
+        self.links: dict[Edge, str | None] = {}
+        self.unlinks: dict[Edge, None] = {}
+        self.named: set[str] = set()
+        for effect in effects:
+            if effect.op == "set":
+                self.writes[effect.entity] = self.writes.get(effect.entity, {}) | effect.attributes
+            elif effect.op == "delete":
+                self.writes[effect.entity] = {}
+                self.deleted.add(effect.entity)
+                self.links = {edge: when for edge, when in self.links.items() if edge.dependent != effect.entity}
+            else:
+                self._add_edge(world, effect, linked=effect.op == "link")
+        self.named.update(self.writes)
+        self._require_room(world)
+
+    def after(self, entity: str, values: Values) -> Values:
+        """An entity's values with the effects laid over them."""
+        if entity not in self.writes:
+            return values
+        return self.writes[entity] if entity in self.deleted else values | self.writes[entity]
+
+    def keeps(self, edge: Edge) -> bool:
+        """Whether an edge that exists is still there afterwards."""
+        return edge in self.links or (edge not in self.unlinks and edge.dependent not in self.deleted)
+
+    def _add_edge(self, world: World, effect: EdgeFields, *, linked: bool) -> None:
+        edge = Edge.of(effect)
+        self.named |= {edge.dependent, edge.upstream}
+        if not linked:
+            self.links.pop(edge, None)
+            self.unlinks[edge] = None
+            return
+        for entity in (effect.from_, effect.to):
+            if not self.writes.get(entity, world.entities.get(entity)):
+                raise EventError(f"{entity} has no claim, and both ends of a link need one")
+        self.links[edge] = effect.when
+
+    def _require_room(self, world: World) -> None:
+        added = widest = 0
+        for entity, values in self.writes.items():
+            present = world.entities.get(entity, {})
+            size = len(values) if entity in self.deleted else len(present) + len(values.keys() - present)
+            added, widest = added + size - len(present), max(widest, size)
+        require_room(world, added, widest)
+        if self.links:
+            require_edge_room(world, sum(edge not in world.graph.edges for edge in self.links))
+
+
+def apply(world: World, plan: Plan, action: str, lease: float) -> None:
+    """Makes an allowed action's effects real, and keeps what they replaced until its outcome."""
+    if not plan.named:
+        return
+    undo = world.undos.by_step[world.step] = Undo(world.step, action, world.now + lease if lease else None)
+    world.journal["undo", undo.step] = None
+    if undo.held_until is not None:
+        heappush(world.timers, (undo.held_until, undo.step, "", ""))
+    for edge in (*plan.unlinks, *(edge for entity in sorted(plan.deleted) for edge in world.graph.needs(entity))):
+        _write_edge(world, undo, edge, linked=False)
+    for entity, values in plan.writes.items():
+        _write_entity(world, undo, entity, values, deleted=entity in plan.deleted)
+    for edge, when in plan.links.items():
+        _write_edge(world, undo, edge, linked=True, when=when)
+    for entity, values in plan.writes.items():
+        if values:
+            world.graph.verify(entity, world.step)
+
+
+def _write_entity(world: World, undo: Undo, entity: str, values: Values, *, deleted: bool) -> None:
+    cells: dict[str, Cell] = {}
+    if deleted:
+        whole = [WHOLE] if undo.held_until is not None else []
+        cells = dict.fromkeys(
+            sorted({*world.entities.get(entity, ()), *world.undos.writers.get(entity, ()), *whole}), ()
+        )
+    for attribute, value in values.items():
+        replaced = () if deleted else world.cell(entity, attribute)
+        importance, claim_type = (replaced[0].importance, replaced[0].type) if replaced else (1.0, "default")
+        effect = Claim(value, EFFECT, 1.0, importance, claim_type, world.now, world.step)
+        cells[intern(attribute)] = (effect.rated(world.policy),)
+    was_held = bool(entity in world.undos.writers and world.undos.holds(entity))
+    for attribute in cells:
+        undo.cells[entity, attribute] = world.cell(entity, attribute), world.undos.writer(entity, attribute)
+        world.undos.set_writer(entity, attribute, undo.step)
+    if deleted and values:  # a delete is a change, even if the same values are then set again
+        world.write(entity, dict.fromkeys(cells, ()))
+    world.write(entity, cells)
+    if was_held or undo.held_until is not None:
+        world.review_holds(entity)
+    world.branches.drop_assumptions(entity, None if deleted else list(values))
+
+
+def _write_edge(world: World, undo: Undo, edge: Edge, *, linked: bool, when: str | None = None) -> None:
+    undo.edges.setdefault(edge, (world.graph.edges.get(edge), world.graph.writers.get(edge)))
+    world.set_edge(edge, terms_of_link(world, edge, when) if linked else None, undo.step)

@@ -1,0 +1,99 @@
+"""V_k and the count of stale claims, at a cost that does not grow with the number of claims.
+
+Claims of one decay age together: Σ importance·e^(−decay·(now − observed)) is e^(−decay·(now − start)) times a sum that
+only changes when a claim comes or goes. Time is cut into eras of 32 e-folds, each with its own `start`, so that nothing
+overflows, and only the last two eras are read: older ones add under 1e-13. The sums are integers, so they do not drift,
+and a world that was rebuilt from storage scores bit for bit like one that was not.
+"""
+
+from heapq import heapify, heappop, heappush
+from math import exp, inf, log
+
+from phigate.models.policy import DEFAULT_DECAY, Policy
+from phigate.scoring.world.claims import Claim
+
+UNCOUNTED, FRESH, STALE, DORMANT = range(4)
+
+_SCALE = 2.0**80
+_HALF_LIFE = log(2)
+_ERA_E_FOLDS = 32
+
+
+class Freshness:
+    """The running sums over a world's working claims."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.stale = 0
+        self._dormant_after = policy.dormant_after
+        self._claims = 0
+        self._dormant = 0
+        self._importance = 0
+        decays = sorted({DEFAULT_DECAY, *(listed.decay for listed in policy.claim_types.values())})
+        self._eras: dict[float, tuple[float, dict[float, int]]] = {
+            decay: (_ERA_E_FOLDS / max(decay, 1e-12), {}) for decay in decays
+        }
+        self._due: list[tuple[float, Claim]] = []
+
+    def value(self, now: float) -> float:
+        """V_k: the mean freshness of the claims that are not dormant, weighted by importance."""
+        if not self._importance:
+            return 0.0 if self._claims and self._dormant == self._claims else 1.0
+        total = 0.0
+        for decay, (length, sums) in self._eras.items():
+            if sums:
+                era = now // length
+                if era in sums:
+                    total += sums[era] * exp(decay * (era * length - now))
+                if era - 1 in sums:
+                    total += sums[era - 1] * exp(decay * ((era - 1) * length - now))
+        return min(1.0, total / self._importance)
+
+    def add(self, claim: Claim, now: float) -> None:
+        """Counts a claim that has become a working one."""
+        stale_at = -inf if claim.lapsed else claim.observed + _HALF_LIFE / claim.decay if claim.decay else inf
+        if now <= stale_at:
+            claim.age_group, due = FRESH, stale_at
+        elif now <= claim.observed + self._dormant_after:
+            claim.age_group, due = STALE, claim.observed + self._dormant_after
+        else:
+            claim.age_group, due = DORMANT, inf
+        self._count(claim, 1)
+        if due != inf:
+            heappush(self._due, (due, claim))
+            if len(self._due) > 2 * self._claims + 64:
+                self._drop_replaced()
+
+    def remove(self, claim: Claim) -> None:
+        """Stops counting a claim."""
+        self._count(claim, -1)
+        claim.age_group = UNCOUNTED
+
+    def advance(self, now: float) -> None:
+        """Moves on the claims that have gone stale or dormant."""
+        while self._due and self._due[0][0] < now:
+            claim = heappop(self._due)[1]
+            if claim.age_group != UNCOUNTED:
+                self.remove(claim)
+                self.add(claim, now)
+
+    def _count(self, claim: Claim, sign: int) -> None:
+        self._claims += sign
+        if claim.age_group != FRESH:
+            if claim.age_group == DORMANT:
+                self._dormant += sign
+                return
+            self.stale += sign
+        importance = claim.importance * _SCALE
+        self._importance += sign * int(importance)
+        if not claim.lapsed:
+            length, sums = self._eras[claim.decay]
+            era = claim.observed // length
+            total = sums.get(era, 0) + sign * int(importance * exp(claim.decay * (claim.observed - era * length)))
+            if total:
+                sums[era] = total
+            else:
+                sums.pop(era, None)
+
+    def _drop_replaced(self) -> None:
+        self._due = [entry for entry in set(self._due) if entry[1].age_group != UNCOUNTED]
+        heapify(self._due)

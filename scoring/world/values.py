@@ -1,0 +1,40 @@
+"""Equality of JSON values: 1 equals 1.0, and neither equals true."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import orjson
+
+Values = dict[str, Any]
+"""An entity's working values by attribute. An entity with none does not exist."""
+
+
+def canonical(value: Any) -> Hashable:
+    """A key that two values share exactly when they are the same."""
+    kind = type(value)
+    if kind is bool:
+        return (bool, value)
+    if kind is list:
+        return (list, *map(canonical, value))
+    if kind is dict:
+        return frozenset((key, canonical(item)) for key, item in value.items())
+    return value  # type: ignore[no-any-return]
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two values are equal as JSON."""
+    return a == b and (type(a) is str or canonical(a) == canonical(b))
+
+
+def identical(a: Any, b: Any) -> bool:
+    """True only if no rule could tell two values apart, as integer division does 1 and 1.0."""
+    kind = type(a)
+    return (
+        kind is type(b) and a == b and ((kind is not list and kind is not dict) or orjson.dumps(a) == orjson.dumps(b))
+    )
+
+
+def shown(value: Any) -> str:
+    """A value as a message quotes it."""
+    text = orjson.dumps(value).decode()
+    return text if len(text) <= 80 else text[:79] + "…"

@@ -1,0 +1,224 @@
+"""One world's state, and the two primitives that change it: `write` for claims and `set_edge` for edges.
+
+Both keep every running total up to date, and note in the journal what must be stored again. The totals are never
+stored: `reindex` derives them from the claims and edges, after a restart or under a new policy.
+"""
+
+from dataclasses import dataclass
+from heapq import heappush
+
+from phigate.models.fields import kind_of
+from phigate.models.messages import Band
+from phigate.models.policy import Policy
+from phigate.scoring.world.branches import Branches
+from phigate.scoring.world.claims import Cell, dissent, ranked
+from phigate.scoring.world.edges import Edge, Graph, Terms
+from phigate.scoring.world.freshness import Freshness
+from phigate.scoring.world.history import History
+from phigate.scoring.world.journal import Journal
+from phigate.scoring.world.sessions import Roster
+from phigate.scoring.world.undo import UndoLog
+from phigate.scoring.world.values import Values, identical, same
+from phigate.scoring.world.violations import Violations
+
+Timer = tuple[float, int, str, str]
+"""When it is due, then a lease's step; or 0 with the entity and attribute of a contradiction that will fork."""
+
+
+@dataclass(slots=True)
+class Contradiction:
+    """Since when an attribute's claims have disagreed, and whether that has forked branches."""
+
+    since: float
+    forked: bool = False
+
+
+class World:
+    """The state that a group of agents share."""
+
+    def __init__(self, name: str, policy: Policy, now: float, journal: Journal) -> None:
+        self.name = name
+        self.policy = policy
+        self.has_own_policy = False
+        self.now = now
+        self.active = now
+        self.step = 0
+        """Counts the events, and so orders those that share a time."""
+        self.published: tuple[float, Band] | None = None
+        self.journal = journal
+
+        self.entities: dict[str, dict[str, Cell]] = {}
+        self.contradictions: dict[str, dict[str, Contradiction]] = {}
+        self.graph = Graph(journal)
+        self.branches = Branches(journal)
+        self.undos = UndoLog(journal)
+        self.history = History(journal)
+        self.sessions = Roster("session", journal, policy.retention)
+        self.agents = Roster("agent", journal, policy.retention)
+        self._reset_totals()
+
+    def _reset_totals(self) -> None:
+        self.freshness = Freshness(self.policy)
+        self.violations = Violations(self.policy)
+        self.timers: list[Timer] = []
+        self.attribute_count = 0
+        self.contradiction_count = 0
+        self.centrality = 0
+        """Σ over live entities of 1 + the edges at the entity."""
+        self.contested_centrality = 0
+        """The same sum over contradictions."""
+
+    def cell(self, entity: str, attribute: str) -> Cell:
+        """The claims on an attribute."""
+        return self.entities[entity].get(attribute, ()) if entity in self.entities else ()
+
+    def values(self, entity: str) -> Values:
+        """An entity's working values."""
+        return {attribute: cell[0].value for attribute, cell in self.entities.get(entity, {}).items()}
+
+    def write(self, entity: str, cells: dict[str, Cell], *, undoing: bool = False) -> None:
+        """Replaces the claims on some attributes. An entity that is left with none is deleted."""
+        existed = entity in self.entities
+        attributes = self.entities[entity] if existed else {}
+        moved, changed = [], False
+        for attribute, cell in cells.items():
+            old = attributes.get(attribute, ())
+            if cell:
+                attributes[attribute] = cell
+            elif old:
+                del attributes[attribute]
+            self.journal["claims", entity, attribute] = None
+            if len(cell) > 1 or len(old) > 1:
+                self._review_contradiction(entity, attribute, cell)
+            if old:
+                self.freshness.remove(old[0])
+            if cell:
+                self.freshness.add(cell[0], self.now)
+            if not (old and cell):
+                self.attribute_count += bool(cell) - bool(old)
+                moved.append(attribute)
+                changed = changed or bool(old) or (undoing and bool(cell))
+            elif not identical(old[0].value, cell[0].value):
+                moved.append(attribute)
+                changed = changed or not same(old[0].value, cell[0].value)
+        if existed != bool(attributes):
+            self._set_existence(entity, attributes)
+            self._review_rules(entity, None)
+        elif moved:
+            self._review_rules(entity, moved)
+        if changed and entity in self.graph.nodes:
+            self.graph.change(entity, self.step)
+
+    def set_edge(self, edge: Edge, terms: Terms | None, writer: int | None = None) -> None:
+        """Adds, replaces or removes an edge. `writer` is the step of the action that can undo this."""
+        self.graph.set_writer(edge, self.step)  # pins both ends, so that they keep their history meanwhile
+        if self.graph.edges.get(edge) != terms:
+            if edge in self.graph.edges:
+                self.graph.remove(edge)
+                self._count_edge(edge, -1)
+            if terms is not None:
+                self.graph.add(edge, terms, self.values(edge.upstream))
+                self._count_edge(edge, 1)
+        self.graph.set_writer(edge, writer)
+
+    def review_holds(self, entity: str) -> None:
+        """Reserves the capacity that an entity would take if its leases failed. Call it when they change."""
+        ledgers = self.violations.by_kind.get(kind_of(entity))
+        if ledgers:
+            values = self.values(entity) if self.undos.holds(entity) else None
+            for ledger in ledgers:
+                if values is not None:
+                    variants = self.undos.variants(entity, values, ledger.reads)
+                    ledger.reserve(entity, ledger.worst_shares(entity, variants))
+                elif entity in ledger.reservations:
+                    ledger.reserve(entity, {})
+
+    def reindex(self) -> None:
+        """Derives every running total from the claims and edges, under the present policy."""
+        policy = self.policy
+        self._reset_totals()
+        for undo in self.undos.by_step.values():
+            for claim in (*(c for cell, _ in undo.cells.values() for c in cell), *undo.set_aside.values()):
+                if claim is not None:
+                    claim.rated(policy)
+            if undo.held_until is not None:
+                heappush(self.timers, (undo.held_until, undo.step, "", ""))
+        for branch in self.branches.by_name.values():
+            for claims in branch.assumptions.values():
+                for claim in claims.values():
+                    claim.rated(policy)
+        for entity, attributes in self.entities.items():
+            self.attribute_count += len(attributes)
+            self.centrality += 1 + self.graph.degree(entity)
+            for cell in attributes.values():
+                for claim in cell:
+                    claim.rated(policy)
+                self.freshness.add(cell[0], self.now)
+            self._review_rules(entity, None)
+        for entity in self.undos.writers:
+            self.review_holds(entity)
+        for entity, contradictions in self.contradictions.items():
+            for attribute, contradiction in contradictions.items():
+                self._count_contradiction(entity, 1)
+                if not contradiction.forked:
+                    heappush(self.timers, (contradiction.since + policy.fork_after, 0, entity, attribute))
+        self.sessions.reindex(policy.retention)
+        self.agents.reindex(policy.retention)
+
+    def adopt(self, policy: Policy) -> None:
+        """Puts the world under another policy. New trust can change which claim is the working one."""
+        violated = {(ledger.constraint.id, group) for ledger in self.violations.ledgers for group in ledger.violated}
+        self.policy = policy
+        self.reindex()
+        shared = [(e, name) for e, cells in self.entities.items() for name, cell in cells.items() if len(cell) > 1]
+        for entity, attribute in sorted(shared):
+            if (cell := ranked(self.cell(entity, attribute))) != self.cell(entity, attribute):
+                self.write(entity, {attribute: cell})
+        flips = self.violations.critical_flips
+        flips.update({(ledger, group): (ledger.constraint.id, group) in violated for ledger, group in flips})
+
+    def _set_existence(self, entity: str, attributes: dict[str, Cell]) -> None:
+        if attributes:
+            self.entities[entity] = attributes
+            self.centrality += 1 + self.graph.degree(entity)
+        else:
+            for edge in self.graph.needs(entity):
+                self.set_edge(edge, None)
+            del self.entities[entity]
+            self.centrality -= 1 + self.graph.degree(entity)
+
+    def _review_rules(self, entity: str, moved: list[str] | None) -> None:
+        ledgers = self.violations.affected(kind_of(entity), moved)
+        node = self.graph.nodes.get(entity)
+        if ledgers or (node is not None and node.fans):
+            values = self.values(entity)
+            for ledger in ledgers:
+                self.violations.recount(ledger, entity, values)
+            if node is not None:
+                self.graph.review(entity, values)
+        if entity in self.undos.writers:
+            self.review_holds(entity)
+
+    def _review_contradiction(self, entity: str, attribute: str, cell: Cell) -> None:
+        losers = dissent(cell)
+        contradiction = self.contradictions.get(entity, {}).get(attribute)
+        if contradiction is not None and contradiction.forked:
+            self.branches.follow(entity, attribute, losers)
+        if losers and contradiction is None:
+            self.contradictions.setdefault(entity, {})[attribute] = Contradiction(self.now)
+            self._count_contradiction(entity, 1)
+            heappush(self.timers, (self.now + self.policy.fork_after, 0, entity, attribute))
+        elif contradiction is not None and not losers:
+            del self.contradictions[entity][attribute]
+            if not self.contradictions[entity]:
+                del self.contradictions[entity]
+            self._count_contradiction(entity, -1)
+
+    def _count_contradiction(self, entity: str, sign: int) -> None:
+        self.contradiction_count += sign
+        self.contested_centrality += sign * (1 + self.graph.degree(entity))
+
+    def _count_edge(self, edge: Edge, sign: int) -> None:
+        for entity in (edge.dependent, edge.upstream):
+            self.centrality += sign * (entity in self.entities)
+            self.contested_centrality += sign * len(self.contradictions.get(entity, ()))
