@@ -13,6 +13,7 @@ import click
 from phigate.streams.cli._connection import connection_options
 
 if TYPE_CHECKING:
+    from phigate.streams.web.server import WebServer
     from phigate.streams.worker import WorkerSettings
 
 
@@ -40,9 +41,25 @@ if TYPE_CHECKING:
     help="Seconds of silence after which this worker's partitions go to others.",
 )
 @click.option("--text-processes", type=click.IntRange(1, 256), default=1, help="How many texts are scored at once.")
+@click.option(
+    "--http",
+    metavar="HOST:PORT|off",
+    envvar="PHIGATE_HTTP",
+    show_envvar=True,
+    help="Where the HTTP gate, the dashboard and the metrics are served.  [default: 127.0.0.1:6066, or a free port]",
+)
+@click.option(
+    "--tokens",
+    type=click.Path(dir_okay=False, path_type=Path),
+    envvar="PHIGATE_TOKENS",
+    show_envvar=True,
+    help="The HTTP gate's tokens, from `phigate token`. Needed on any address but loopback.",
+)
 @click.option("--log-level", type=click.Choice(["debug", "info", "warning", "error"], False), default="info")
 @click.option("--log-format", type=click.Choice(["text", "json"], False), default="text")
-def command(policy: Path | None, log_level: str, log_format: str, **settings: Any) -> None:
+def command(
+    policy: Path | None, http: str | None, tokens: Path | None, log_level: str, log_format: str, **settings: Any
+) -> None:
     """Decide events from Kafka until stopped, and create the topics that are missing.
 
     Start more workers to share the partitions. With PHIGATE_OPERATOR_KEY set, control events must be signed with it.
@@ -50,15 +67,17 @@ def command(policy: Path | None, log_level: str, log_format: str, **settings: An
     import uvloop
 
     from phigate.models.policy_file import load_policy
+    from phigate.streams.web.server import WebServer
     from phigate.streams.worker import WorkerSettings
     from phigate.streams.worker.logs import configure_logging
 
     configure_logging(log_level, as_json=log_format == "json")
     key = os.environ.get("PHIGATE_OPERATOR_KEY") or None
-    uvloop.run(_serve(WorkerSettings(policy=load_policy(policy) if policy else None, operator_key=key, **settings)))
+    chosen = WorkerSettings(policy=load_policy(policy) if policy else None, operator_key=key, **settings)
+    uvloop.run(_serve(chosen, WebServer(http, tokens)))
 
 
-async def _serve(settings: "WorkerSettings") -> None:
+async def _serve(settings: "WorkerSettings", web: "WebServer") -> None:
     from phigate.streams.worker import Worker
 
     serving = asyncio.current_task()
@@ -68,5 +87,5 @@ async def _serve(settings: "WorkerSettings") -> None:
     # The modules just loaded will never be garbage, so no collection need pause a decision to look at them.
     gc.freeze()
     with contextlib.suppress(asyncio.CancelledError):
-        async with Worker(settings) as worker:
+        async with Worker(settings) as worker, web.serving(worker):
             await worker.wait()
