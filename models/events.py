@@ -20,11 +20,15 @@ def new_id() -> str:
 
 
 class BaseEvent(StrictModel):
-    """`id` makes a retry harmless. `at` is the time in a file; on Kafka the broker's clock is used."""
+    """`id` makes a retry harmless. `at` is the time in a file; on Kafka the broker's clock is used.
+
+    `sender` is the agent whose token sent it over HTTP. Such an event cannot touch another agent's sessions or actions.
+    """
 
     world: Name
     id: Name
     at: LogTime | None = None
+    sender: Name | None = None
 
 
 class Claim(BaseEvent):

@@ -16,7 +16,7 @@ from phigate.models.problems import first_problem
 
 EVENT_TYPES: dict[str, type[Event]] = {model.model_fields["type"].default: model for model in get_args(Event)}
 
-_NOT_CONTENT = {"at", "deadline", "signed_at", "signature"}
+_NOT_CONTENT = {"at", "sender", "deadline", "signed_at", "signature"}
 _CANONICAL = orjson.OPT_SORT_KEYS | orjson.OPT_UTC_Z
 _STRING_FIELD = rb'"%s"\s{0,8}:\s{0,8}("(?:[^"\\]|\\.){1,1536}")'
 

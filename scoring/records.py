@@ -8,7 +8,7 @@ A key is the JSON array `[world, kind, ...]`, and a value the array `[FORMAT, ..
     edge      dependent, relation, upstream   [when, since], writer
     node      entity                      step of last change, step of last verification
     branch    name                        parent, origin, assumptions
-    session   name                        last active, spent, spent at, goal, branch, closed
+    session   name                        last active, spent, spent at, agent, goal, branch, closed
     agent     name                        the same, for a budget per agent
     id        id                          window start, digest; for an action also its Decided fields
     undo      step                        action, held until, timed out, failed, cells, edges, set aside
@@ -108,7 +108,7 @@ def _branch(world: World, name: str) -> tuple[Any, ...] | None:
 def _session(session: Session | None) -> tuple[Any, ...] | None:
     if session is None:
         return None
-    return session.active, session.spent, session.spent_at, session.goal, session.branch, session.closed
+    return session.active, session.spent, session.spent_at, session.agent, session.goal, session.branch, session.closed
 
 
 def _id(world: World, event_id: str) -> tuple[Any, ...] | None:
@@ -118,7 +118,7 @@ def _id(world: World, event_id: str) -> tuple[Any, ...] | None:
         return seen[0], seen[2]
     content, text = action.content and orjson.Fragment(action.content), action.text and tuple(action.text)
     decision = orjson.Fragment(action.decision)
-    return seen[0], seen[2], decision, action.allowed, action.step, content, action.deadline, text, action.ok
+    return *seen[::2], decision, action.agent, action.allowed, action.step, content, action.deadline, text, action.ok
 
 
 def _undo(world: World, step: int) -> tuple[Any, ...] | None:
@@ -192,9 +192,10 @@ def _restore_record(world: World, kind: str, about: list[Any], fields: list[Any]
         case "id":
             world.history.remember(about[0], fields[1], fields[0])
             if len(fields) > 2:
-                decision, allowed, step, content, deadline, text, ok = fields[2:]
+                decision, agent, allowed, step, content, deadline, text, ok = fields[2:]
                 content, text = content and _bytes(content), text and TextScores(*text)
-                world.history.actions[about[0]] = Decided(_bytes(decision), allowed, step, content, deadline, text, ok)
+                decided = Decided(_bytes(decision), agent, allowed, step, content, deadline, text, ok)
+                world.history.actions[about[0]] = decided
         case "undo":
             *state, cells, edges, set_aside = fields
             undo = world.undos.by_step[about[0]] = Undo(about[0], *state)

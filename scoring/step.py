@@ -34,7 +34,7 @@ def apply(world: World, event: events.Event, text: TextScores | None, default: P
         case events.Claim():
             observations.claim(world, event)
         case events.Action():
-            _require_session_room(world, event.session)
+            _require_session(world, event)
             if text is None and text_request(world, event) is not None:
                 text = _UNSCORED
             body = decision.decide(world, decision.Proposal(event, canonical, digest, text))
@@ -83,8 +83,9 @@ def text_request(world: World | None, action: events.Action, policy: Policy | No
 def _update_session(world: World, event: events.Session) -> None:
     if event.branch not in (None, events.TRUNK):
         world.branches.get(event.branch or "")
-    _require_session_room(world, event.session)
+    _require_session(world, event)
     session = world.sessions.use(event.session, world.now)
+    session.agent = event.agent or session.agent or event.sender
     if event.goal is not None:
         session.goal = event.goal
     if event.branch is not None:
@@ -94,6 +95,11 @@ def _update_session(world: World, event: events.Session) -> None:
         world.sessions.watch(event.session)
 
 
-def _require_session_room(world: World, name: str) -> None:
-    if name not in world.sessions.by_name and len(world.sessions.by_name) >= world.policy.limits.sessions:
-        raise EventError(f"session: the world is at its limit of {world.policy.limits.sessions} sessions")
+def _require_session(world: World, event: events.Session | events.Action) -> None:
+    """Raises EventError unless the event may use its session, or open it."""
+    session = world.sessions.by_name.get(event.session)
+    if session is None:
+        if len(world.sessions.by_name) >= world.policy.limits.sessions:
+            raise EventError(f"session: the world is at its limit of {world.policy.limits.sessions} sessions")
+    elif event.sender is not None and session.agent not in (None, event.sender):
+        raise EventError(f"session: {event.session} is another agent's")

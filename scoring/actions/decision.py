@@ -51,6 +51,7 @@ def decide(world: World, proposal: Proposal, review: Review | None = None) -> by
     """Decides an action, records the decision, and returns it as it is published."""
     policy, now, action = world.policy, world.now, proposal.action
     session = world.sessions.use(action.session, now)
+    session.agent = session.agent or action.agent
     purse = world.agents.use(action.agent, now) if policy.budget_per == "agent" else session
     lineage = world.branches.lineage(session.branch)
     assumed = world.branches.assumed(lineage) if lineage else {}
@@ -97,7 +98,7 @@ def decide(world: World, proposal: Proposal, review: Review | None = None) -> by
     if review is not None:
         decision["approval"] = {"by": review.approval.by, "reason": review.approval.reason}
     body = outputs.encode(decision)
-    _record(world, proposal, Decided(body, allowed, world.step), assessment.lease if acts else 0.0)
+    _record(world, proposal, Decided(body, action.agent, allowed, world.step), assessment.lease if acts else 0.0)
     return body
 
 

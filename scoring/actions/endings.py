@@ -20,6 +20,8 @@ from phigate.scoring.world.world import World
 def report_outcome(world: World, event: Outcome, out: list[Output]) -> None:
     """Confirms or undoes an action's effects, and enters what its tool's result says."""
     decided = _decided(world, event.action)
+    if event.sender not in (None, decided.agent):
+        raise EventError(f"action: {event.action} is another agent's")
     if decided.ok is not None:
         if decided.ok != event.ok:
             raise EventError(f"action: {event.action} has already {'succeeded' if decided.ok else 'failed'}")

@@ -15,6 +15,7 @@ class Decided:
     """An action's latest decision, and what an outcome or an approval needs later."""
 
     decision: bytes
+    agent: str
     allowed: bool
     step: int
     """The step that decided it, which also names its undo."""

@@ -15,6 +15,7 @@ class Session:
     active: float
     spent: float = 0.0
     spent_at: float = 0.0
+    agent: str | None = None
     goal: str | None = None
     branch: str = TRUNK
     closed: bool = False
