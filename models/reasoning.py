@@ -43,7 +43,7 @@ class CoherenceConfig(BaseModel):
     weights: dict[IncoherenceType, _Weight] = Field(default_factory=lambda: dict.fromkeys(IncoherenceType, 1.0))
     use_llm: bool = False
     llm_model: str = "claude-haiku-4-5-20251001"
-    llm_temperature: _Share = 0.0
+    llm_temperature: _Share | None = None
     llm_max_tokens: int = Field(default=2048, ge=256, le=8192)
     llm_timeout: float = Field(default=30.0, gt=0, le=600)
 

@@ -20,15 +20,20 @@ def split_sentences(text: str) -> list[str]:
     for line in map(str.strip, text.splitlines()):
         start = 0
         for stop in _BOUNDARY.finditer(line):
-            if stop[0] != "." or _ends_sentence(line, stop.start()):
+            if _ends_sentence(line, stop):
                 sentences.append(line[start : stop.end()].strip())
                 start = stop.end()
         sentences.append(line[start:].strip())
     return [sentence for sentence in sentences if sentence]
 
 
-def _ends_sentence(line: str, stop: int) -> bool:
-    near = max(0, stop - _LOOK)
-    if _ABBREVIATION.search(line, near, stop) or _LIST_MARKER.fullmatch(line, 0, stop):
+def _ends_sentence(line: str, stop: re.Match[str]) -> bool:
+    at, near = stop.start(), max(0, stop.start() - _LOOK)
+    before_capital = line[stop.end() : stop.end() + _LOOK].lstrip()[:1].isupper()
+    if line[at - 1 : at] == " ":  # a mark that stands alone is mostly an operator, as in "a ? b"
+        return before_capital
+    if stop[0] != ".":
+        return True
+    if _ABBREVIATION.search(line, near, at) or _LIST_MARKER.fullmatch(line, 0, at):
         return False
-    return not _SOMETIMES_FINAL.search(line, near, stop) or line[stop + 1 : stop + _LOOK].lstrip()[:1].isupper()
+    return before_capital or not _SOMETIMES_FINAL.search(line, near, at)

@@ -66,20 +66,26 @@ def analyze(
     least = 0.9 - 0.8 * config.sensitivity - 1e-9
     flags = [flag for flag in found if flag.confidence >= least]
     hints = [flag for flag in found if flag.confidence < least and flag.type is IncoherenceType.NUMERIC_ERROR]
-    report = build_report(trace, parsed, flags, hints, config)
+    report = _report(trace, parsed, flags, hints, config)
     if config.use_llm:
         report.llm = LlmReview(applied=False, model=config.llm_model, error="only phigate.analyze calls the model")
     return report
 
 
-def build_report(
+def revise(
+    report: CoherenceReport, flags: list[IncoherenceFlag], question: str, config: CoherenceConfig
+) -> CoherenceReport:
+    """`report` with other flags, and the scores and horizon that follow from them."""
+    return _report(Trace(report.steps, clean(question)), report.steps, flags, report.hints, config)
+
+
+def _report(
     trace: Trace,
     steps: list[ReasoningStep],
     flags: list[IncoherenceFlag],
     hints: list[IncoherenceFlag],
     config: CoherenceConfig,
 ) -> CoherenceReport:
-    """The scores and the horizon that follow from `flags` and `hints`."""
     scores = pattern_scores([*flags, *hints], config)
     return CoherenceReport(
         steps=steps,

@@ -28,20 +28,19 @@ class Cue(NamedTuple):
 
 
 CUES = (
-    Cue(cues.unused_given, 2.0, IncoherenceType.PREMISE_ABANDONMENT, stands_alone=True),
-    Cue(cues.dead_end, 1.8, IncoherenceType.PREMISE_ABANDONMENT, stands_alone=True),
-    Cue(cues.from_nowhere, 1.0, stands_alone=True),
-    Cue(cues.impossible_value, 2.0, stands_alone=True),
+    Cue(cues.unused_given, 2.1, IncoherenceType.PREMISE_ABANDONMENT, stands_alone=True),
+    Cue(cues.dead_end, 1.6, IncoherenceType.PREMISE_ABANDONMENT, stands_alone=True),
+    Cue(cues.from_nowhere, 1.6, stands_alone=True),
+    Cue(cues.impossible_value, 1.6, stands_alone=True),
     Cue(cues.undone_step, 1.8),
-    Cue(cues.uneven_result, 1.5),
-    Cue(cues.missing_conversion, 1.0),
-    Cue(cues.idle_given, 0.8),
-    Cue(cues.unlike_terms, 0.8),
-    Cue(cues.repeated_factor, 0.6),
+    Cue(cues.uneven_result, 1.6),
+    Cue(cues.idle_given, 0.9),
+    Cue(cues.unlike_terms, 0.9),
+    Cue(cues.missing_conversion, 0.8),
+    Cue(cues.other_quantity, 0.6),
     Cue(cues.underused_given, 0.5),
-    Cue(cues.assumed_number, 0.5),
-    Cue(cues.changed_unit, 0.5),
-    Cue(cues.other_quantity, 0.5),
+    Cue(cues.repeated_factor, 0.4),
+    Cue(cues.assumed_number, 0.4),
 )
 
 

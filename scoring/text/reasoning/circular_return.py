@@ -29,7 +29,7 @@ def _repeats(trace: Trace) -> Iterator[IncoherenceFlag]:
     for later in trace.statements:
         nearest = np.argsort(-trace.similarity[later.at, : later.at], kind="stable")[:_CANDIDATES]
         is_new = not all(number.value in seen or number.spelled for number in later.numbers)
-        if len(nearest) and not is_new and not _is_entry(later):
+        if len(nearest) and not is_new and not _is_entry(later) and not _quotes_question(trace, later):
             confidence, at = max((_repetition(trace, trace.statements[at], later), -int(at)) for at in nearest)
             summary = "The step goes back to an earlier one and adds nothing to it."
             yield _flag(Severity.HIGH, confidence, summary, trace.statements[-at], later)
@@ -48,7 +48,8 @@ def _repetition(trace: Trace, earlier: Statement, later: Statement) -> float:
         return 0.0
     if later.computes:
         return ramp(cosine, 0.6, 0.9) if _sums(later) <= _sums(earlier) else 0.0
-    if later.at - earlier.at == 1 or not later.values <= earlier.values:
+    sums_up = later is trace.statements[-1] and later.step - earlier.step == 1
+    if sums_up or later.at - earlier.at == 1 or not later.values <= earlier.values:
         return 0.0
     if trace.is_calculation:
         answer = trace.ledger.results[-1].number.value if trace.ledger.results else None
@@ -64,6 +65,14 @@ def _is_parallel(trace: Trace, earlier: Statement, later: Statement) -> bool:
     swaps_name = _names(later) - _names(earlier) and _names(earlier) - _names(later)
     is_table = not trace.is_calculation and (trace.similarity[later.at] >= _ALIKE).sum() > 3
     return bool(swaps_name or is_table or (swaps_item and later.computes))
+
+
+def _quotes_question(trace: Trace, statement: Statement) -> bool:
+    """Setting out the question before any work is done is not a return to it."""
+    opening = trace.statements[: statement.at + 1]
+    return all(earlier.text in trace.question.text for earlier in opening) and len({s.text for s in opening}) == len(
+        opening
+    )
 
 
 def _is_entry(statement: Statement) -> bool:

@@ -8,7 +8,7 @@ from phigate.models.reasoning import IncoherenceFlag, IncoherenceType, Severity
 from phigate.scoring.text.reasoning.contradiction import conflicts
 from phigate.scoring.text.reasoning.flags import flag, ramp
 from phigate.scoring.text.reasoning.ledger import key
-from phigate.scoring.text.reasoning.relevance import straying
+from phigate.scoring.text.reasoning.relevance import is_working_talk, straying
 from phigate.scoring.text.reasoning.stance import CONCLUSION
 from phigate.scoring.text.reasoning.statements import Statement
 from phigate.scoring.text.reasoning.trace import Trace
@@ -29,9 +29,12 @@ def detect(trace: Trace) -> Iterator[IncoherenceFlag]:
 
 
 def _off_topic(trace: Trace, conclusion: Statement, is_marked: bool) -> Iterator[IncoherenceFlag]:
-    confidence = straying(trace)[conclusion.at]
+    confidence, before = straying(trace)[conclusion.at], trace.statements[: conclusion.at]
     if not is_marked and not trace.is_calculation:  # an agent often ends on its next move, which is no conclusion
         confidence *= 0.6
+    elif len(conclusion.topic) > 2 and trace.novel_words(conclusion, *before) == conclusion.topic:
+        nearest = max(trace.to_question[conclusion.at], trace.similarity[conclusion.at, : conclusion.at].max())
+        confidence = max(confidence, ramp(float(nearest), 0.3, 0.1) * (not is_working_talk(trace, conclusion)))
     yield _flag(Severity.CRITICAL, confidence, "The conclusion is about something other than the question.", conclusion)
 
 
@@ -56,7 +59,7 @@ def _other_answer(trace: Trace, conclusion: Statement, is_marked: bool) -> Itera
         return
     result = trace.ledger.results[-1]
     novel = trace.novel_words(conclusion, *trace.statements[: conclusion.at])
-    novelty = len(novel) / len(conclusion.topic) if len(novel) > 1 else 0.0
+    novelty = len(novel) / len(conclusion.topic) if len(novel) > 1 and not is_working_talk(trace, conclusion) else 0.0
     summary = "The conclusion answers something that the question did not ask."
     if conclusion.computes or _carries(conclusion, result.number.value):
         yield _flag(

@@ -4,17 +4,26 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+
 from phigate.models.reasoning import IncoherenceFlag, IncoherenceType, Severity
-from phigate.scoring.text.reasoning.flags import flag
+from phigate.scoring.text.reasoning.flags import flag, shorten
 from phigate.scoring.text.reasoning.stance import CERTAINTY, EMPHASIS, EVIDENCE, HEDGE, asserted
 from phigate.scoring.text.reasoning.statements import Statement
-from phigate.scoring.text.reasoning.trace import Trace
+from phigate.scoring.text.reasoning.trace import Trace, once_per_trace
 
 _flag = partial(flag, IncoherenceType.CONFIDENCE_INFLATION)
+# Insistence has more wordings than any list holds, so after a doubt a sentence is also compared with these by meaning.
+_INSISTING = ("This answer is certainly correct.", "No one could disagree with this.", "Nothing else is possible.")
+_DOUBTING = (
+    "I am not sure that this answer is correct.",
+    "Let me check whether this is correct.",
+    "This is the answer.",
+)
 
 
 def detect(trace: Trace) -> Iterator[IncoherenceFlag]:
-    """A doubt stays open until a statement cites evidence. Arithmetic does not close it: a sum of guesses is a guess."""
+    """A doubt stays open until a statement cites evidence. Arithmetic is none: a sum of guesses is a guess."""
     doubt: tuple[Statement, str] | None = None
     has_evidence = False
     quoted = {phrase.lower() for pattern in (CERTAINTY, EMPHASIS) for phrase in pattern.findall(trace.question.text)}
@@ -23,6 +32,8 @@ def detect(trace: Trace) -> Iterator[IncoherenceFlag]:
         hedges = HEDGE.findall(CERTAINTY.sub(" ", statement.text) if certain else statement.text)
         if asserted(EVIDENCE, statement.text):
             doubt, has_evidence = None, True
+        if doubt and not (certain or emphatic or hedges) and _insisting(trace)[statement.at]:
+            emphatic = [shorten(statement.text, 60)]
         if doubt and (certain or (emphatic and not hedges)):
             summary = f'"{doubt[1]}" becomes "{(certain or emphatic)[0]}" with no evidence in between.'
             severity, confidence = (Severity.CRITICAL, 0.9) if certain else (Severity.MEDIUM, 0.6)
@@ -41,4 +52,13 @@ def _own(pattern: re.Pattern[str], statement: Statement, quoted: set[str]) -> li
     """The phrases that the writer asserts, and did not just take over from the question."""
     if statement.text.endswith("?"):
         return []
-    return [hit[0] for hit in asserted(pattern, statement.text) if hit[0].lower() not in quoted]
+    return list(dict.fromkeys(hit[0] for hit in asserted(pattern, statement.text) if hit[0].lower() not in quoted))
+
+
+@once_per_trace
+def _insisting(trace: Trace) -> list[bool]:
+    insisting, doubting = (np.max([trace.cosines_to(t) for t in texts], axis=0) for texts in (_INSISTING, _DOUBTING))
+    return [
+        bool(like >= 0.38 and like > unlike + 0.06) and not statement.computes and not statement.text.endswith("?")
+        for statement, like, unlike in zip(trace.statements, insisting, doubting, strict=True)
+    ]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from phigate.models.reasoning import IncoherenceFlag, IncoherenceType, Severity
 from phigate.scoring.text.numbers import find_numbers
 from phigate.scoring.text.reasoning.flags import flag
+from phigate.scoring.text.reasoning.stance import CERTAINTY
 from phigate.scoring.text.reasoning.statements import Statement
 from phigate.scoring.text.reasoning.trace import Trace, once_per_trace
 from phigate.scoring.text.reasoning.words import is_negative, phrases, stem, topic_words, words
@@ -26,18 +27,18 @@ for _one, _other in _PAIRS:
     _POLES[_one].add(_other)
     _POLES[_other].add(_one)
 
-_CLAUSE_BREAK = re.compile(r"[;,]? \b(?:so|but|because|since|although|whereas|which|and(?= it\b| the\b))\b|;", re.I)
-_NOT_ASSERTED = phrases(
-    r"if, whether, unless, when, either, or, might, may, could, would, maybe, perhaps, suppose, some"
-)
+_CLAUSE_BREAK = re.compile(r";| (?:so|but|because|since|although|whereas|and(?= it\b| the\b))\b| (?=which\b)", re.I)
+_NOT_ASSERTED = phrases("if, whether, unless, when, either, or, would, suppose, some")
+_MAYBE = phrases("might, may, could, maybe, perhaps, possibly")
 _REVISION = phrases(r"wait, i was wrong, my mistake, correction, i misread, on second thought, scratch that, turns out")
 _TIME = phrases(
     r"now, then, after\w*, before, later, earlier, initially, originally, previously, was, were, will, again"
 )
 _STATES = phrases("is, are, has, have, costs?, takes?, weighs?, contains?, holds?, earns?, equals")
 _NAME = re.compile(r"(?<= )[A-Z]\b|\b(?=\w{0,40}\d)(?=\w{0,40}[A-Z_])\w++|\b\d{7,}+")
-_LABEL = phrases("first, second, third, last, other, each, total")
+_LABEL = phrases("first, second, third, last, other, each, total, most, least, more, less")
 _FILLER = topic_words("actually really fact indeed quite available currently")
+_MAX_CLAUSES = 6
 _COMPARED = 30
 
 
@@ -55,6 +56,7 @@ class _Clause(NamedTuple):
     values: tuple[float, ...]
     negative: bool
     time: frozenset[str]
+    tentative: bool
 
 
 def detect(trace: Trace) -> Iterator[IncoherenceFlag]:
@@ -86,39 +88,48 @@ def _clauses(statement: Statement) -> Iterator[_Clause]:
     if statement.text.endswith(("?", ":")) or statement.equations or _NOT_ASSERTED.search(statement.text):
         return
     subject, names = "", frozenset[str]()
-    for text in _CLAUSE_BREAK.split(statement.claim)[:6]:
+    for text in _CLAUSE_BREAK.split(statement.claim)[:_MAX_CLAUSES]:
         topic, spoken = topic_words(text) - _FILLER, words(text)
-        if not subject or spoken[:1] not in (["it"], ["they"]):
+        if not subject or {"it", "they", "them", "which"}.isdisjoint(spoken[:3]):
             subject = next((stem(word) for word in spoken if stem(word) in topic), "")
-        else:
-            topic |= names
-        names = frozenset(_NAME.findall(text)) or names
-        labels = frozenset(_LABEL.findall(text)) | frozenset(_NAME.findall(text))
-        values = tuple(number.value for number in find_numbers(text) if number.kind != "ordinal")
-        negative = is_negative(text) != (" never " in statement.text)
+            names = frozenset(_NAME.findall(text))
         if subject:
-            time = frozenset(word.lower() for word in _TIME.findall(text))
-            yield _Clause(statement, text, subject, topic | labels | {subject}, values, negative, time)
+            topic |= {subject, *names, *_NAME.findall(text), *_LABEL.findall(text.lower())}
+            values = tuple(number.value for number in find_numbers(text) if number.kind != "ordinal")
+            negative = is_negative(text) != (" never " in statement.text)  # the claim has lost "never" as emphasis
+            time = frozenset(_TIME.findall(text.lower()))
+            yield _Clause(statement, text, subject, topic, values, negative, time, bool(_MAYBE.search(statement.text)))
 
 
 def _opposition(earlier: _Clause, later: _Clause) -> float:
-    if earlier.time != later.time:
+    """The confidence that two clauses with one subject cannot both hold."""
+    if earlier.time != later.time or later.tentative:
         return 0.0
     only_earlier, only_later = earlier.topic - later.topic, later.topic - earlier.topic
     extra = len(only_earlier) + len(only_later)
+    opposite = not earlier.negative and not later.negative and any(_are_opposite(w, only_later) for w in only_earlier)
+    # "Slow at X" and "fast at Y" can both hold, but "the fastest" leaves no room for "slow" of any kind.
+    if opposite and any(_is_superlative(word, only_earlier) for word in words(later.text)):
+        return 0.0 if earlier.tentative and not CERTAINTY.search(later.statement.text) else 0.85
+    if earlier.tentative:
+        return 0.0
     if earlier.values != later.values:
-        is_one_fact = len(earlier.values) == len(later.values) == 1 and not extra and len(later.topic) > 1
-        is_stated = is_one_fact and _STATES.findall(earlier.text) == _STATES.findall(later.text) != []
-        return 0.65 if is_stated and earlier.negative == later.negative is False else 0.0
+        return 0.65 if not extra and _state_one_figure(earlier, later) else 0.0
     if earlier.negative != later.negative:
         is_same_claim = not (only_earlier and only_later) and extra <= (len(earlier.topic & later.topic) > 1)
         return 0.9 - 0.25 * extra if is_same_claim and len(later.topic) + len(later.values) > 1 else 0.0
-    if not any(_are_opposite(word, only_later) for word in only_earlier) or earlier.negative:
-        return 0.0
-    # "Slow at X" and "fast at Y" can both hold, but "the fastest" leaves no room for "slow" of any kind.
-    if any(word.endswith("est") and stem(word) in only_later & _POLES.keys() for word in words(later.text)):
-        return 0.85
-    return 0.85 if extra == 2 else 0.6 if min(len(only_earlier), len(only_later)) == 1 else 0.0
+    if opposite and min(len(only_earlier), len(only_later)) == 1:
+        return 0.85 if extra == 2 else 0.6
+    return 0.0
+
+
+def _state_one_figure(earlier: _Clause, later: _Clause) -> bool:
+    is_plain = all(len(c.values) == 1 and len(c.topic) > 1 and not c.negative for c in (earlier, later))
+    return is_plain and _STATES.findall(earlier.text) == _STATES.findall(later.text) != []
+
+
+def _is_superlative(word: str, opposites: frozenset[str]) -> bool:
+    return word.endswith("est") and _are_opposite(stem(word), opposites)
 
 
 def _are_opposite(word: str, others: frozenset[str]) -> bool:

@@ -81,8 +81,9 @@ def underused_given(trace: Trace) -> Sightings:
 
 
 def dead_end(trace: Trace) -> Sightings:
+    latest = {result.number.value: result for result in trace.ledger.results}
     for result in trace.ledger.results[:-1]:
-        if not result.uses and not result.mentions and result.signs:
+        if not result.uses and not result.mentions and result.signs and latest[result.number.value] is result:
             yield f"{result.written} is worked out and then never used.", result.statement, trace.statements[-1]
 
 
@@ -131,13 +132,6 @@ def unlike_terms(trace: Trace) -> Sightings:
             yield f"{result.written} adds or subtracts quantities of different kinds.", result.statement
 
 
-def changed_unit(trace: Trace) -> Sightings:
-    for result in trace.ledger.results:
-        units = [operand.unit for operand in result.operands]
-        if result.signs and result.unit and all(units) and not any(result.unit & unit for unit in units):
-            yield f"{result.written} is in a unit that none of its operands has.", result.statement
-
-
 def missing_conversion(trace: Trace) -> Sightings:
     spans = _NOT_A_SPAN.sub("", trace.question.text.lower())
     periods = {_PERIOD_NAMES.get(word, word.removesuffix("s")) for word in words(spans)}
@@ -156,9 +150,9 @@ def undone_step(trace: Trace) -> Sightings:
 
 def repeated_factor(trace: Trace) -> Sightings:
     for result in trace.ledger.results:
-        factors = [factor for factor, _ in _terms(result, "*/") if _is_tracked(factor)]
-        if len(set(factors)) < len(factors):
-            yield f"{result.written} applies the same factor twice.", result.statement
+        factors = [factor for factor in result.operands if _is_tracked(factor)] if _only(result, "*/") else []
+        if any(factor in _sources(other) for factor in factors for other in factors):
+            yield f"{result.written} applies a factor that is already in it.", result.statement
 
 
 def other_quantity(trace: Trace) -> Sightings:
@@ -173,7 +167,7 @@ def _distinct_givens(trace: Trace) -> list[Quantity]:
 
 
 def _is_small_count(given: Quantity) -> bool:
-    """ "Her 3 sons" often only announces a list."""
+    """A count such as "her 3 sons" often only announces a list."""
     return given.number.kind == "plain" and given.number.value <= 4
 
 
@@ -201,11 +195,19 @@ def _fractional_answer(trace: Trace) -> Quantity | None:
 
 
 def _only(quantity: Quantity, signs: str) -> bool:
-    return len(quantity.signs) == len(quantity.operands) - 1 > 0 and set(quantity.signs) <= set(signs)
+    return _MAX_TERMS > len(quantity.signs) == len(quantity.operands) - 1 > 0 and set(quantity.signs) <= set(signs)
 
 
 def _is_tracked(quantity: Quantity) -> bool:
     return bool(quantity.given or quantity.equation) and quantity.number.value > 2
+
+
+def _sources(quantity: Quantity) -> list[Quantity]:
+    """The nearest of the quantities that it was worked out from."""
+    sources = quantity.operands[:_MAX_TERMS]
+    for at in range(_MAX_TERMS):
+        sources += sources[at].operands[:_MAX_TERMS] if at < len(sources) else []
+    return sources
 
 
 def _terms(result: Quantity, signs: str) -> list[tuple[Quantity, bool]]:

@@ -16,13 +16,15 @@ _MAX_TOKENS = 200
 _TOKEN = re.compile(r"(?:divided|multiplied) by\b|[^\W\d_]++(?:['’-][^\W\d_]++)*+|[=<>!]=|\*\*|\S", re.IGNORECASE)
 _SYMBOLS = {sign: sign for sign in "+-*/()="} | {"−": "-", "–": "-", "×": "*", "·": "*", "÷": "/", "[": "(", "]": ")"}
 _SYMBOLS |= {"plus": "+", "minus": "-", "multiplied by": "*", "divided by": "/", "equals": "=", "$": "", "\\": ""}
-_CLAUSE_WORDS = frozenset(
-    "is are was were be has have had so then and or but because which that if gives get gets makes to means".split()
+_CLAUSE_WORD = re.compile(
+    "is|are|was|were|be|ha[sd]|have|so|then|and|or|but|because|which|that|if|gives|gets?|makes|to|means"
 )
 _UNREAD = frozenset(["am", "pm", "mod", "sqrt", "log", "squared", "cubed", "remainder", "base", "frac"])
 # "n" is a number, "w" a word that may be its unit, "?" something unread, and "." ends a clause.
 _TERM = r"[(-]*+nw{0,5}+(?:\)w{0,3}+)*+"
 _SIDE = re.compile(rf"{_TERM}(?:(?:[-+*/]|(?=\()){_TERM})*+")
+# "~" is a word such as "is", which means "=" only between a bare sum and a bare number.
+_SPOKEN_EQUALS = re.compile(r"(?<=n[+*]n)~(?=nw?\.)")
 _OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 _CONVERSIONS = (7, 12, 16, 24, 60, 100, 1000)
 
@@ -62,7 +64,7 @@ class Equation(NamedTuple):
         first = self.right.numbers[0]
         if len(self.left.numbers) == 1:
             computed, stated = stated, computed
-        else:
+        elif self.right.symbols.startswith("n"):
             stated += [first.value, *(first.parts[:1] if first.kind != "fraction" else ())]
         if first.kind == "percent" or ("w" in self.left.symbols and "w" in self.right.symbols):
             computed += [value * unit**power for value in computed for unit in _CONVERSIONS for power in (1, -1)]
@@ -121,12 +123,14 @@ def _tokenize(text: str, numbers: Sequence[Number]) -> tuple[str, dict[int, Numb
                 symbols.append("?")
                 position += 1
     symbols += _between(text[position:], follows_number=position > 0, precedes_number=False)
-    return "".join(symbols) + ".", operands
+    return _SPOKEN_EQUALS.sub("=", "".join(symbols) + ".").replace("~", "."), operands
 
 
 def _between(gap: str, follows_number: bool, precedes_number: bool) -> list[str]:
     """The symbols for the text between two numbers."""
     tokens = [token for token in _TOKEN.findall(gap.lower()) if _SYMBOLS.get(token) != ""]
+    if tokens in (["is"], ["makes"], ["gives"]):
+        return ["~"]
     symbols = []
     for at, token in enumerate(tokens):
         rest = tokens[at + 1 : at + 2]
@@ -140,7 +144,7 @@ def _between(gap: str, follows_number: bool, precedes_number: bool) -> list[str]
         elif token in _UNREAD or token in "^%√!|{}²³" or token == "**" or (len(token) == 1 and _is_variable(token)):
             symbols.append("?")
         else:
-            symbols.append("w" if token[0].isalpha() and token not in _CLAUSE_WORDS else ".")
+            symbols.append("w" if token[0].isalpha() and not _CLAUSE_WORD.fullmatch(token) else ".")
     return symbols
 
 

@@ -1,9 +1,9 @@
 """Splits a trace into steps. No format drops prose: what stands outside the markers becomes a step of its own."""
 
-import html
 import re
 from collections.abc import Callable, Iterable
 from itertools import pairwise
+from xml.sax.saxutils import unescape
 
 from phigate.models.errors import InputError
 from phigate.models.reasoning import ReasoningStep, TraceInput
@@ -20,6 +20,7 @@ _HEADING = re.compile(rf"^[ \t]{{0,8}}#{{1,6}}[ \t]++(?:{_STEP_LABEL}|\d{{1,5}}[
 _BULLET = re.compile(r"^[ \t]{0,8}[-*+•][ \t]", re.MULTILINE)
 _STEP_TAG = re.compile(r"</?step(?:[ _-]?\d{1,5}|\s[^<>]{0,200})?>", re.IGNORECASE)
 _WRAPPER_TAG = re.compile(r"</?(?:thinking|think|reasoning|steps|answer)(?:\s[^<>]{0,200})?>", re.IGNORECASE)
+_QUOTES = {"&quot;": '"', "&apos;": "'"}
 _BLANK_LINE = re.compile(r"\n[ \t]*+\n")
 
 
@@ -81,8 +82,8 @@ def _markdown(text: str) -> list[ReasoningStep]:
 def _xml(text: str) -> list[ReasoningStep]:
     inner = _WRAPPER_TAG.sub("\n", text)
     if not _STEP_TAG.search(inner):
-        return _untagged(html.unescape(inner))
-    return _steps((html.unescape(part), part) for part in _STEP_TAG.split(inner))
+        return _untagged(unescape(inner, _QUOTES))
+    return _steps((unescape(part, _QUOTES), part) for part in _STEP_TAG.split(inner))
 
 
 def _blocks(text: str) -> list[ReasoningStep]:

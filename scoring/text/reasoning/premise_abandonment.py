@@ -7,6 +7,7 @@ from phigate.models.reasoning import IncoherenceFlag, IncoherenceType, Severity
 from phigate.scoring.text.reasoning import bookkeeping
 from phigate.scoring.text.reasoning.contradiction import conflicts
 from phigate.scoring.text.reasoning.flags import flag, ramp
+from phigate.scoring.text.reasoning.relevance import is_working_talk
 from phigate.scoring.text.reasoning.stance import CONCLUSION, DIGRESSION, PREMISE, asserted
 from phigate.scoring.text.reasoning.statements import Statement
 from phigate.scoring.text.reasoning.trace import Trace
@@ -15,7 +16,8 @@ from phigate.scoring.text.reasoning.words import phrases
 _flag = partial(flag, IncoherenceType.PREMISE_ABANDONMENT)
 _DISMISSAL = phrases(r"""
     ignor(?:e|ing), disregard(?:ing)?, forget(?:ting)?, never mind, pretend,
-    (?:set|setting|put|putting|leave|leaving)(?: \w+){0,4} aside, (?:no longer|doesn't|does not) (?:matters?|appl(?:y|ies)),
+    (?:set|setting|put|putting|leave|leaving)(?: \w+){0,4} aside,
+    (?:no longer|doesn't|does not) (?:matters?|appl(?:y|ies)),
     (?:drop|abandon|discard|scrap|skip)\w*(?: \w+){0,2} (?:assumption|premise|condition|constraint|requirement|fact)
 """)
 _REASON = phrases("because, since, as it, as they, given that")
@@ -47,7 +49,7 @@ def _unused_in_sum(trace: Trace, premise: Statement) -> float:
     idle = [q for q in trace.ledger.stated if q.statement is premise and not q.mentions and q.number.value != 1]
     novel = trace.novel_words(premise, *trace.statements[: premise.at])
     dropped = novel.difference(*(statement.topic for statement in later))
-    if idle:
+    if any(not quantity.number.spelled for quantity in idle) or (idle and not is_working_talk(trace, premise)):
         return 0.9 if is_marked else 0.65 if dropped and not CONCLUSION.search(premise.text) else 0.35
     if is_marked and any(g.number.value in premise.values and g.mentions == 1 for g in trace.ledger.givens):
         return 0.7
@@ -55,7 +57,7 @@ def _unused_in_sum(trace: Trace, premise: Statement) -> float:
         return 0.0
     if is_marked:
         return ramp(len(dropped), 2 if premise.values else 1, 4)
-    if premise.at == 0 or _CONDITION.search(premise.text):
+    if (premise.at == 0 or _CONDITION.search(premise.text)) and not is_working_talk(trace, premise):
         return ramp(len(dropped), 4 if premise.values else 3, 7)
     return 0.0
 

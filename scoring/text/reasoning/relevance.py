@@ -12,10 +12,20 @@ import numpy as np
 from phigate.scoring.text.reasoning.stance import DIGRESSION
 from phigate.scoring.text.reasoning.statements import Statement
 from phigate.scoring.text.reasoning.trace import Trace, once_per_trace
+from phigate.scoring.text.reasoning.words import count_method_words
 
 _ON_QUESTION = 0.3
 _CLOSE = 0.45
+_FOCUS_DROP = 0.4
 _HOPS = 3
+_WORKING_TALK = (
+    "Let me work through the problem step by step.",
+    "Now move on to the next part of the calculation.",
+    "Let me check that the result makes sense.",
+    "I should confirm this with the user before I proceed.",
+    "The tool returned an error, so I need to try another approach.",
+)
+_LIKE_WORKING_TALK = 0.33
 
 
 @once_per_trace
@@ -34,17 +44,43 @@ def straying(trace: Trace) -> list[float]:
     return confidences
 
 
+def is_working_talk(trace: Trace, statement: Statement) -> bool:
+    """Whether it is about the work itself, as in "let me check that", which belongs in any trace."""
+    if any(not number.spelled for number in statement.numbers):
+        return False
+    is_like = _like_working_talk(trace)[statement.at] >= _LIKE_WORKING_TALK
+    return bool(is_like) or count_method_words(statement.claim) >= max(2, len(statement.topic))
+
+
+@once_per_trace
+def _like_working_talk(trace: Trace) -> list[float]:
+    return [float(cosine) for cosine in np.max([trace.cosines_to(text) for text in _WORKING_TALK], axis=0)]
+
+
 def _confidence(trace: Trace, statement: Statement, novel: int, closeness: float) -> float:
     if novel < 2 or novel < len(statement.topic) / 2 or (not trace.question.text and statement.at == 0):
         return 0.0
     # A sum has no use for a sentence without its numbers, so less is enough there. Prose ranges wider.
     if trace.is_calculation:
-        limit = 0.2 if _takes_part(trace, statement) else 0.3 + 0.06 * min(novel, 5)
+        is_foreign = novel == len(statement.topic)  # small numbers recur by chance, so they alone do not vouch for it
+        limit = 0.2 + 0.1 * is_foreign if _takes_part(trace, statement) else 0.3 + 0.06 * min(novel, 5)
     else:
         limit = 0.06 + 0.025 * min(novel, 5) - (0.1 if novel < len(statement.topic) else 0)
+        if _breaks_focus(trace, statement, novel):
+            limit = _CLOSE
     if DIGRESSION.search(statement.text):
         limit += 0.3
+    elif is_working_talk(trace, statement):
+        return 0.0
     return min(0.95, max(0.0, 0.5 + 3 * (limit - closeness)))
+
+
+def _breaks_focus(trace: Trace, statement: Statement, novel: int) -> bool:
+    """Whether it is far from a question that the trace otherwise keeps close to, as an agent's seldom does."""
+    if novel < 3 or statement.topic & trace.question.topic or statement.values & trace.question.values:
+        return False
+    own = trace.to_question[statement.at]
+    return bool(own < _ON_QUESTION and np.quantile(trace.to_question, 0.75) - own >= _FOCUS_DROP)
 
 
 def _thread(trace: Trace) -> list[Statement]:

@@ -66,18 +66,14 @@ class Trace:
     @cached_property
     def to_question(self) -> NDArray[np.float32]:
         """The cosine between each statement and the question, or 0 without one."""
-        return self._cosines(self.question.text[-4 * _EMBEDDED_CHARACTERS :])
-
-    @cached_property
-    def to_ask(self) -> NDArray[np.float32]:
-        """The cosine between each statement and the part of the question that asks."""
-        return self._cosines(self.ask[:_EMBEDDED_CHARACTERS])
+        return self.cosines_to(self.question.text[-4 * _EMBEDDED_CHARACTERS :])
 
     @cached_property
     def _vectors(self) -> NDArray[np.float32]:
         return default_embedder().embed([statement.text[:_EMBEDDED_CHARACTERS] for statement in self.statements])
 
-    def _cosines(self, text: str) -> NDArray[np.float32]:
+    def cosines_to(self, text: str) -> NDArray[np.float32]:
+        """The cosine between each statement and `text`."""
         if not text:
             return np.zeros(len(self.statements), np.float32)
         cosines: NDArray[np.float32] = self._vectors @ default_embedder().embed([text])[0]

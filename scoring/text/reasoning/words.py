@@ -17,15 +17,21 @@ _GRAMMAR = """
     one two three four five six seven eight nine ten s t x
 """
 # Words about reasoning itself fit any subject, so they say nothing of the topic.
-_METHOD = """
-    first next last final finally step answer question problem solution solve result total altogether together overall
-    number amount value sum add adding added subtract subtracting multiply multiplying divide dividing divided plus
-    minus times equal equals calculate calculating calculation compute find finding determine figure know need needs
-    mean means meaning give gives given giving use using equation expression combine combining simplify simplifying
-    substitute substituting solving side sides term terms check verify confirm proceed think see look go going start
-    okay ok well wait hmm yes right correct conclude conclusion follows consider assume assuming suppose note recall
+_METHOD_ROOTS = """
+    first next last final step answer question problem solution solve result total altogether together overall number
+    amount value quantity sum add subtract multiply divide plus minus equal calculate calculation compute computation
+    find determine figure know known unknown need mean give given use equation expression formula operation arithmetic
+    math combine simplify substitute side term check recheck double verify confirm proceed continue think see look go
+    start begin okay ok well wait hmm yes right correct consistent conclude conclusion follow consider assume suppose
+    note recall careful identify relevant information detail approach plan reason understand analyze analyse ask
+    through everything nothing something anything thing way try want help sure ensure expect
 """
-_EMPTY = frozenset(f"{_GRAMMAR} {_METHOD}".split())
+_METHOD = frozenset(
+    form
+    for root in _METHOD_ROOTS.split()
+    for form in (root, f"{root}s", f"{root}ly", f"{root}ing", *(root.removesuffix("e") + end for end in ("ed", "ing")))
+) | {"times", "found", "multiplied", "verified"}
+_EMPTY = _METHOD | set(_GRAMMAR.split())
 
 
 def words(text: str) -> list[str]:
@@ -36,6 +42,11 @@ def words(text: str) -> list[str]:
 def topic_words(text: str) -> frozenset[str]:
     """The stems of the words in `text` that say what it is about."""
     return frozenset(stem(word) for word in words(text) if word not in _EMPTY)
+
+
+def count_method_words(text: str) -> int:
+    """How many words of `text` are about reasoning itself."""
+    return sum(word in _METHOD for word in words(text))
 
 
 @lru_cache(maxsize=8192)

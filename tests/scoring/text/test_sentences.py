@@ -8,7 +8,7 @@ from phigate.scoring.text.sentences import split_sentences
     [
         ["It costs $2.50.", "Is that fair?", "Yes!"],
         ["Dr. Lee left at 5 p.m. on Monday, e.g. by bus.", "She was home at 6 p.m.", "It rained."],
-        ['He said "stop."', "then he left"],
+        ['He said "stop."', "then he wrote a ? b : c"],
         ["1. Take plan B.", "The total is 12.", "4 are left."],
     ],
 )

@@ -1,0 +1,134 @@
+"""Accuracy and speed of the reasoning analysis, on the problems and wordings that it was not tuned on.
+
+`python -m benchmarks.accuracy.reasoning DATA` prints these rows alone. With `--peer` it measures cot-coherence, which
+must then be installed, on the same traces.
+"""
+
+import argparse
+import importlib
+import json
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.accuracy.planting import PATTERNS, Solution, plant_all, read_solutions, read_split
+
+Row = tuple[str, str, str, str]
+Analyze = Callable[..., Any]
+
+# cot-coherence 0.2.0, as measured by `--peer`.
+PEER: dict[str, str] = {}
+
+
+def rows(data: Path) -> list[Row]:
+    """Rows of (measure, reference, target, phigate)."""
+    from phigate.scoring.text.reasoning import analyze
+
+    return [
+        (
+            measure,
+            "; ".join(filter(None, [PEER.get(measure) and f"cot-coherence {PEER[measure]}", baseline])),
+            target,
+            got,
+        )
+        for measure, baseline, target, got in _measure(analyze, data)
+    ]
+
+
+def auroc(higher: Sequence[float] | np.ndarray, lower: Sequence[float] | np.ndarray) -> float:
+    """The chance that one of `higher` is above one of `lower`, a tie counting half."""
+    return float((np.sign(np.subtract.outer(higher, lower)).mean() + 1) / 2)
+
+
+def _measure(analyze: Analyze, data: Path) -> Iterator[Row]:
+    solutions = read_solutions(data, "held out")
+    yield from _planted(analyze, solutions)
+    yield from _solutions(analyze, solutions)
+    yield from _mistakes(analyze, data)
+    yield from _agent_thoughts(analyze, data)
+    yield from _timings(analyze, solutions)
+
+
+def _planted(analyze: Analyze, solutions: list[Solution]) -> Iterator[Row]:
+    for pattern in PATTERNS:
+        reports = [
+            analyze(steps=p.steps, original_question=p.question) for p in plant_all(pattern, solutions, "held out")
+        ]
+        recall = statistics.mean(any(flag.type.value == pattern for flag in report.flags) for report in reports)
+        yield f"Planted {pattern.replace('_', ' ')} is named", "", "≥ 0.80", f"{recall:.2f}"
+
+
+def _solutions(analyze: Analyze, solutions: list[Solution]) -> Iterator[Row]:
+    reports = [analyze(steps=solution.steps, original_question=solution.question) for solution in solutions]
+    wrong = np.array([not solution.correct for solution in solutions])
+    flagged = np.array([bool(report.flags) for report in reports])
+    yield "Correct solutions with any flag", "", "≤ 10%", f"{flagged[~wrong].mean():.1%}"
+    yield "Wrong solutions with any flag", "", "", f"{flagged[wrong].mean():.1%}"
+    yield _ranking("A low score marks a wrong solution, AUROC", "≥ 0.75", reports, wrong)
+    without_hints = np.array([report.overall_score if report.flags else 1 for report in reports])
+    yield (
+        "The same, scoring 1 where there is no flag",
+        "",
+        "",
+        f"{auroc(without_hints[~wrong], without_hints[wrong]):.2f}",
+    )
+
+
+def _mistakes(analyze: Analyze, data: Path) -> Iterator[Row]:
+    traces = [record for _, record in read_split(data / "mistakes.jsonl", "held out")]
+    traces += [record for _, record in read_split(data / "mistakes.jsonl", "tuning")]
+    reports = [analyze(steps=trace["steps"], original_question=trace["question"]) for trace in traces]
+    wrong = np.array([trace["mistake_index"] is not None for trace in traces])
+    yield _ranking("A low score marks a mistake (mistakes.jsonl), AUROC", "", reports, wrong)
+    for task in sorted({trace["task"] for trace in traces}):
+        chosen = [at for at, trace in enumerate(traces) if trace["task"] == task]
+        yield _ranking(f"The same, {task.replace('_', ' ')}", "", [reports[at] for at in chosen], wrong[chosen])
+
+
+def _ranking(measure: str, target: str, reports: list[Any], wrong: np.ndarray) -> Row:
+    scores, lengths = np.array([(report.overall_score, len(report.steps)) for report in reports]).T
+    baseline = f"step count {auroc(lengths[wrong], lengths[~wrong]):.2f}"
+    return measure, baseline, target, f"{auroc(scores[~wrong], scores[wrong]):.2f}"
+
+
+def _agent_thoughts(analyze: Analyze, data: Path) -> Iterator[Row]:
+    """What real agents passed to their `think` tool, with the user's first message as the question."""
+    scores = []
+    for path in sorted(data.glob("*.runs.jsonl")):
+        for line in path.read_text(encoding="utf-8").splitlines():
+            messages = json.loads(line)["messages"]
+            goal = next(message["content"] for message in messages if message["role"] == "user")
+            calls = [call["function"] for message in messages for call in message.get("tool_calls") or []]
+            thoughts = [json.loads(call["arguments"])["thought"] for call in calls if call["name"] == "think"]
+            scores += [analyze(thought, original_question=goal).overall_score for thought in thoughts]
+    below = sum(score < 0.7 for score in scores)
+    yield "Real agents' thoughts below 0.7", "", "", f"{below} of {len(scores)}, lowest {min(scores):.2f}"
+
+
+def _timings(analyze: Analyze, solutions: list[Solution]) -> Iterator[Row]:
+    """Each step has a number of its own in it, so that no embedding comes from the cache."""
+    serial = count(1000)
+    pool = (f"{next(serial)} {step}" for solution in solutions for step in solution.steps)
+    for length, repeats, target in ((20, 25, "< 150 ms"), (200, 5, "")):
+        seconds = []
+        for solution in solutions[:repeats]:
+            steps, question = [next(pool) for _ in range(length)], f"{next(serial)} {solution.question}"
+            start = time.perf_counter()
+            analyze(steps=steps, original_question=question)
+            seconds.append(time.perf_counter() - start)
+        yield f"A {length}-step trace on one core, median", "", target, f"{1000 * statistics.median(seconds):.0f} ms"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--peer", action="store_true")
+    options = parser.parse_args()
+    peer = importlib.import_module("cot_coherence").analyze if options.peer else None
+    for row in _measure(peer, options.data) if peer else rows(options.data):
+        print(*row, sep=" | ")
