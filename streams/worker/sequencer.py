@@ -16,7 +16,7 @@ import orjson
 from phigate.models.events import EVERY_WORLD, Event
 from phigate.models.messages import Output
 from phigate.models.text import TextRequest, TextScores
-from phigate.models.wire import InvalidEvent, parse_event
+from phigate.models.wire import InvalidEvent, digest, parse_event
 from phigate.scoring.engine import Engine
 from phigate.streams.kafka import partition_of
 from phigate.streams.kafka.sender import BROADCAST_HEADER
@@ -202,10 +202,10 @@ class Sequencer:
         now = record.timestamp / 1000
         try:
             if record.offset in self._faults.failures:
-                outputs = self._refuse_failed(record, now)
+                outputs = self._refuse_failed(record, event, now)
             elif isinstance(event, InvalidEvent):
                 outputs = self._engine.refuse(record.value or b"", event, now)
-            elif text is None and event.type == "action" and (request := self._engine.text_request(event)):
+            elif text is None and event.type == "action" and (request := self._engine.text_request(event, now)):
                 self._ask(event.world, request)
                 return False
             else:
@@ -222,12 +222,14 @@ class Sequencer:
         self.unsealed_events += 1
         return True
 
-    def _refuse_failed(self, record: Record, now: float) -> list[Output]:
+    def _refuse_failed(self, record: Record, event: Event | InvalidEvent, now: float) -> list[Output]:
         if self._faults.failures[record.offset] > 1:
             log.error("skipping an event that cannot be refused", extra={"offset": record.offset})
             return []
         raw = record.value or b""
-        return self._engine.refuse(raw, _unprocessable(raw), now)
+        return self._engine.refuse(
+            raw, _unprocessable(raw), now, None if isinstance(event, InvalidEvent) else digest(event)
+        )
 
     def _emit(self, outputs: list[Output], now: float) -> None:
         for topic, _, body in outputs:

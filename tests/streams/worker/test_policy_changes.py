@@ -1,0 +1,30 @@
+from phigate.models.policy_file import parse_policy
+from tests.streams.worker.events import RIGHT, at_most, deploy, policy_event, statuses
+
+KEY = {"PHIGATE_OPERATOR_KEY": "a-key-that-only-operators-have"}
+
+
+def test_the_policy_in_force_is_the_last_that_a_changed_file_or_an_operator_gave(topics, start_worker):
+    def in_force(action):
+        topics.send(deploy(action), deploy(f"{action}-right", RIGHT))
+        decisions = topics.decisions(action, f"{action}-right")
+        assert decisions[action]["policyVersion"] == decisions[f"{action}-right"]["policyVersion"]
+        return {parse_policy(at_most(n)).version: n for n in (1, 2, 3)}[decisions[action]["policyVersion"]]
+
+    topics.create()
+    topics.send(deploy("early"), deploy("early-too"))
+    worker = start_worker(policy=at_most(1), env=KEY)
+    assert statuses(topics, "early", "early-too") == ["allowed", "blocked"]
+
+    topics.send(policy_event(at_most(2)), {**policy_event(at_most(2)), "policy": {"epsilon": "wide"}})
+    assert in_force("after-unsigned-and-invalid") == 1
+
+    topics.send(policy_event(at_most(2), KEY["PHIGATE_OPERATOR_KEY"]))
+    assert in_force("after-push") == 2
+
+    assert worker.stop() == 0
+    start_worker(policy="# only a comment is new" + at_most(1), env=KEY)
+    assert in_force("after-restart") == 2
+
+    start_worker(policy=at_most(3), env=KEY, name="second")
+    assert in_force("after-edit") == 3
