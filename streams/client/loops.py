@@ -1,0 +1,99 @@
+"""Where a gate's coroutines run: on the caller's event loop, or on one of its own in a background thread."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from phigate.models.errors import InputError
+
+T = TypeVar("T")
+CLOSED = "the gate is closed"
+
+
+class CallersLoop:
+    """The loop of an AsyncGate."""
+
+    def block_on(self, work: Coroutine[Any, Any, T]) -> T:
+        work.close()
+        raise InputError("an AsyncGate cannot serve code that is not async; use a Gate, which serves both")
+
+    async def wait_on(self, work: Coroutine[Any, Any, T]) -> T:
+        return await work
+
+    def call(self, function: Callable[[], object]) -> None:
+        """Runs `function` on the loop, ahead of any later work, whatever is cancelled meanwhile."""
+        function()
+
+
+class OwnLoop:
+    """The loop of a Gate. It starts on first use, so a server may create a Gate and then fork its workers."""
+
+    def __init__(self, at_start: Callable[[], object]) -> None:
+        self._at_start = at_start
+        self._lock = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._process = 0
+        self._closed = False
+        self._stop = asyncio.Event()
+
+    @property
+    def running(self) -> bool:
+        return self._loop is not None and not self._closed and self._process == os.getpid()
+
+    def block_on(self, work: Coroutine[Any, Any, T]) -> T:
+        future = self._submit(work)
+        try:
+            return future.result()
+        except CancelledError:
+            raise InputError(CLOSED) from None
+        finally:
+            future.cancel()
+
+    async def wait_on(self, work: Coroutine[Any, Any, T]) -> T:
+        future = self._submit(work)
+        try:
+            return await asyncio.wrap_future(future)
+        finally:
+            # At once, so that the work is cancelled ahead of anything that the caller hands over next.
+            future.cancel()
+
+    def call(self, function: Callable[[], object]) -> None:
+        """Runs `function` on the loop, ahead of any later work, whatever is cancelled meanwhile."""
+        if self._loop is not None:
+            with suppress(RuntimeError):
+                self._loop.call_soon_threadsafe(function)
+
+    def close(self) -> None:
+        with self._lock:
+            running, self._closed = self.running, True
+        if running:
+            self.call(self._stop.set)
+            self._thread.join()
+
+    def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        with self._lock:
+            if self._loop is None and not self._closed:
+                self._start()
+            if self._loop is None or not self.running:
+                work.close()
+                raise InputError(CLOSED if self._closed else "this Gate was in use before a fork; create a new one")
+            return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def _start(self) -> None:
+        self._loop = loop = asyncio.new_event_loop()
+        self._process = os.getpid()
+
+        def run() -> None:
+            with asyncio.Runner(loop_factory=lambda: loop) as runner:
+                runner.run(self._stop.wait())
+
+        self._thread = threading.Thread(target=run, name="phigate", daemon=True)
+        self._thread.start()
+        self._at_start()
+
+
+Loop = CallersLoop | OwnLoop
