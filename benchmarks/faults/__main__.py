@@ -1,6 +1,7 @@
 """python -m benchmarks.faults: the fault run of docs/guarantees.md. Exits 1 if a guarantee was broken."""
 
 import dataclasses
+import logging
 import random
 import tempfile
 import time
@@ -26,6 +27,8 @@ from phigate.streams.kafka import Connection
 @click.option("--keep", type=click.Path(path_type=Path), help="Keep the topics and the logs in this new folder.")
 def main(faults, keep, **options):
     """Drive events through workers on a real broker, inject faults, and check the topics."""
+    # The sender would report every retry while the broker is down.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     plan = [harness.FAULTS[index % len(harness.FAULTS)] for index in range(faults)]
     random.Random(options["seed"]).shuffle(plan)
     started = time.monotonic()

@@ -46,5 +46,5 @@ def connection_options(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(*args, connection=Connection(username=sasl_username, password=password, **settings), **options)
 
     for option in reversed(_OPTIONS):
-        with_connection = option(with_connection)  # type: ignore[assignment]
+        with_connection = option(with_connection)
     return with_connection

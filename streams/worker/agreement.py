@@ -32,10 +32,11 @@ class Agreement:
         self._partitions = partitions
         self._operator_key = operator_key
 
-    async def join(self, policy: Policy | None) -> None:
+    async def join(self, policy: Policy | None, without_file: Policy | None = None) -> None:
         """Checks the partition count, and pushes `policy` unless it is the one that a worker's file last gave.
 
-        So a restart or a second worker does not undo a policy that an operator has pushed since.
+        So a restart or a second worker does not undo a policy that an operator has pushed since. `without_file` is
+        the defaults under this worker's environment variables; it never replaces a file's policy.
         """
         agreed = await self._read()
         signed = self._operator_key is not None
@@ -46,8 +47,7 @@ class Agreement:
             log.warning("other workers had an operator key; this one will accept unsigned control events")
         if b"layout" not in agreed or (signed and not layout["signed"]):
             await self._write(b"layout", {"partitions": self._partitions, "signed": signed})
-        if policy is not None and policy.version != agreed.get(b"policy", {}).get("version"):
-            await self._push(policy)
+        await self._offer(policy, without_file, agreed.get(b"policy", {}))
 
     async def file_policy(self) -> Policy | None:
         """The policy that a worker's file last gave, for a partition whose log has not given it one yet."""
@@ -57,13 +57,25 @@ class Agreement:
             return event.policy
         return None
 
-    async def _push(self, policy: Policy) -> None:
+    async def _offer(self, policy: Policy | None, without_file: Policy | None, last: dict[str, Any]) -> None:
+        if policy is not None:
+            if policy.version != last.get("version"):
+                await self._push(policy, from_file=True)
+        elif without_file is not None and without_file.version not in (Policy().version, last.get("version")):
+            if last.get("fromFile"):
+                log.warning("the policy's environment variables are ignored without --policy")
+            else:
+                await self._push(without_file, from_file=False)
+
+    async def _push(self, policy: Policy, *, from_file: bool) -> None:
         event = PolicyEvent(world=EVERY_WORLD, id=new_id(), policy=policy)
         raw = encode_event(sign(event, self._operator_key) if self._operator_key else event)
         batch = build_batch([(EVERY_WORLD.encode(), raw)], header=BROADCAST_HEADER)
         # The log first: after a crash in between, the next start pushes again, and no push is lost.
         await self._cluster.append({(self._topics.events, n): batch for n in range(self._partitions)}, _LANE)
-        await self._write(b"policy", {"version": policy.version, "event": encode_event(event).decode()})
+        await self._write(
+            b"policy", {"version": policy.version, "fromFile": from_file, "event": encode_event(event).decode()}
+        )
         log.info("pushed the policy", extra={"version": policy.version})
 
     async def _read(self) -> dict[bytes, dict[str, Any]]:

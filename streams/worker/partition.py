@@ -50,7 +50,8 @@ class Partition:
             except Fenced:
                 self.tenure = None
                 self._context.counters["fenced"] += 1
-                log.warning("fenced by another worker", extra={"partition": self._number})
+                level = logging.INFO if self._leave.is_set() else logging.WARNING
+                log.log(level, "fenced by another worker", extra={"partition": self._number})
                 await self._wait_for_the_group()
             except Unsound as failure:
                 self.tenure = None

@@ -22,7 +22,7 @@ from phigate.streams.kafka import partition_of
 from phigate.streams.kafka.sender import BROADCAST_HEADER
 from phigate.streams.worker.changelog import BATCH_BYTES
 from phigate.streams.worker.commits import Commit, size_of
-from phigate.streams.worker.internals.cluster import Entry, Record
+from phigate.streams.worker.internals.cluster import LOG_APPEND_TIME, Entry, Record
 from phigate.streams.worker.outbox import Forward
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 MAX_PARKED_WORLDS = 1_000
 MAX_PARKED_EVENTS = 20_000
 MAX_PARKED_BYTES = 32 << 20
+
+_FAILED = "the gate failed on this event, and applied none of it; the worker's log says why"
 
 
 class Unsound(Exception):
@@ -166,7 +168,7 @@ class Sequencer:
 
     def _admit(self, record: Record) -> bool:
         """Steps, parks or forwards a record. False if it must wait for every parked world."""
-        event = _parse(record.value or b"")
+        event = _parse(record)
         world = event.world or ""
         if record.offset < self._recovered.position and record.offset < self._recovered.parked.get(world, 2**63):
             return True
@@ -199,7 +201,7 @@ class Sequencer:
 
     def _step(self, record: Record, event: Event | InvalidEvent, text: TextScores | None) -> bool:
         """False if the event needs text scores first, and has asked for them."""
-        now = record.timestamp / 1000
+        now = record.timestamp / 1000 if record.timestamp_type == LOG_APPEND_TIME else 0.0
         try:
             if record.offset in self._faults.failures:
                 outputs = self._refuse_failed(record, event, now)
@@ -228,7 +230,7 @@ class Sequencer:
             return []
         raw = record.value or b""
         return self._engine.refuse(
-            raw, _unprocessable(raw), now, None if isinstance(event, InvalidEvent) else digest(event)
+            raw, _invalid(raw, _FAILED), now, None if isinstance(event, InvalidEvent) else digest(event)
         )
 
     def _emit(self, outputs: list[Output], now: float) -> None:
@@ -252,19 +254,22 @@ class Sequencer:
             raise Unsound
 
 
-def _parse(raw: bytes) -> Event | InvalidEvent:
+def _parse(record: Record) -> Event | InvalidEvent:
+    raw = record.value or b""
+    if record.timestamp_type != LOG_APPEND_TIME:
+        return _invalid(raw, "its time is the sender's: the topic lacked message.timestamp.type=LogAppendTime")
     try:
         return parse_event(raw)
     except InvalidEvent as error:
         return error
     except Exception:
         log.exception("refusing an event that could not be parsed")
-        return _unprocessable(raw)
+        return _invalid(raw, _FAILED)
 
 
-def _unprocessable(raw: bytes) -> InvalidEvent:
+def _invalid(raw: bytes, reason: str) -> InvalidEvent:
     try:
         data = orjson.loads(raw.removeprefix(BOM_UTF8))
     except orjson.JSONDecodeError:
         data = None
-    return InvalidEvent("the gate failed on this event, and applied none of it; the worker's log says why", raw, data)
+    return InvalidEvent(reason, raw, data)

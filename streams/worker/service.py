@@ -12,6 +12,7 @@ from typing import Self, TypeVar
 from phigate.models.errors import InputError, PhigateError
 from phigate.models.messages import Output
 from phigate.models.policy import Policy
+from phigate.models.policy_file import load_policy
 from phigate.scoring.engine import Engine
 from phigate.streams.kafka import Connection, Topics, ensure_topics, partition_of
 from phigate.streams.worker.agreement import Agreement, changed_partitions
@@ -158,7 +159,7 @@ class Worker:
         self._exits.push_async_callback(text.stop)
         await cluster.start()
         agreement = Agreement(cluster, topics, self.partitions, settings.operator_key)
-        await agreement.join(settings.policy)
+        await agreement.join(settings.policy, None if settings.policy else load_policy())
         app = FaustApp(connection, self, data=settings.data, session_timeout=settings.session_timeout)
         self._context = Context(
             cluster,

@@ -110,7 +110,8 @@ class Tenure:
         """Waits until all that the engine holds now is durable. False if the tenure ends first."""
         if self._over:
             return False
-        self._next_commit.append(waiter := self._loop.create_future())
+        waiter: asyncio.Future[bool] = self._loop.create_future()
+        self._next_commit.append(waiter)
         self.probe()
         return await waiter
 

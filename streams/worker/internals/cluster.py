@@ -25,6 +25,7 @@ from phigate.streams.kafka import Connection, KafkaUnavailable
 
 log = logging.getLogger(__name__)
 
+LOG_APPEND_TIME = 1
 RETRY_SECONDS = 0.2
 _TIMEOUT_MS = 15_000
 _LONG_POLL_MS = 2_000
@@ -50,6 +51,7 @@ Entry = tuple[bytes, bytes | None]
 class Record(Protocol):
     offset: int
     timestamp: int
+    timestamp_type: int
     key: bytes | None
     value: bytes | None
     headers: Sequence[tuple[str, bytes | None]]

@@ -10,11 +10,12 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import faust
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
+from faust.app.base import BootStrategy
 from faust.stores import memory
 from faust.tables.manager import TableManager
 from faust.tables.recovery import Recovery
@@ -71,21 +72,24 @@ class _WorldStore(memory.Store):  # type: ignore[type-arg]
 
     owner: Owner
 
-    async def on_rebalance(self, assigned: set[TP], *_: Any, **__: Any) -> None:  # type: ignore[override]
+    async def on_rebalance(self, assigned: set[TP], *_: Any, **__: Any) -> None:
         self.owner.assign({place.partition for place in assigned})
 
 
-class _Worlds(faust.Table):  # type: ignore[misc]
+class _Worlds(faust.Table):  # type: ignore[type-arg]
     def _new_store(self) -> _WorldStore:
         store = _WorldStore("memory://", self.app, self, loop=self.loop)
-        store.owner = self.options["owner"]
+        store.owner = (self.options or {})["owner"]
         store.data = store.owner.owned
         return store
 
 
-class _App(faust.App):  # type: ignore[misc]
-    class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc]
-        enable_kafka_producer = False
+class _Boot(BootStrategy):
+    enable_kafka_producer = False
+
+
+class _App(faust.App):
+    BootStrategy = _Boot
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self)
@@ -161,7 +165,7 @@ class FaustApp:
         """Shows the group that this worker is alive, and how far it is. Recovery never reads these offsets."""
         if self._app.crash_reason is not None:
             raise KafkaUnavailable(f"the worker left its group: {self._app.crash_reason!r}")
-        thread = self._app.consumer._thread
+        thread = cast(_Consumer, self._app.consumer)._thread
         await thread.call_thread(self._report, thread._ensure_consumer(), positions)
 
     async def _report(self, consumer: Any, positions: Mapping[int, int]) -> None:

@@ -44,12 +44,12 @@ def statuses(topics, *actions):
     return [decisions[action]["status"] for action in actions]
 
 
-def produce(topics, *records, kind="events", transaction=None):
+def produce(topics, *records, kind="events", transaction=None, compression=None):
     """Sends (partition, key, value) as they are, as a client that is not ours would. `transaction` is how one ends."""
 
     async def send():
         options = {**topics.connection.client_options(), "transactional_id": transaction and new_id()}
-        async with AIOKafkaProducer(**options, max_batch_size=1 << 18) as producer:
+        async with AIOKafkaProducer(**options, max_batch_size=1 << 18, compression_type=compression) as producer:
             if transaction:
                 await producer.begin_transaction()
             sent = []

@@ -60,10 +60,19 @@ def test_events_reach_their_owner_whatever_their_key_or_partition(topics, start_
     assert statuses(topics, "one", "two") == ["allowed", "allowed"]
 
 
-def test_an_aborted_transaction_is_not_decided_and_an_idle_lease_times_out(topics, start_worker):
+def test_senders_may_compress_and_use_transactions(topics, start_worker):
     start_worker(policy=at_most(1))
+    codecs = ["gzip", "snappy", "lz4", "zstd"]
+    for codec in codecs:
+        produce(topics, (0, LEFT.encode(), deploy(codec, service=codec, description="ha" * 500)), compression=codec)
     produce(topics, (0, LEFT.encode(), deploy("aborted")), transaction="abort")
-    produce(topics, (0, LEFT.encode(), deploy("committed", lease=0.2)), transaction="commit")
-    assert {action: d["status"] for action, d in topics.decisions("committed").items()} == {"committed": "allowed"}
+    produce(topics, (0, LEFT.encode(), deploy("committed")), transaction="commit")
+    decided = {action: decision["status"] for action, decision in topics.decisions("committed").items()}
+    assert decided == dict.fromkeys([*codecs, "committed"], "allowed")
+
+
+def test_a_lease_times_out_in_a_world_that_has_gone_quiet(topics, start_worker):
+    start_worker()
+    topics.send(deploy("abandoned", lease=0.2))
     topics.records("alerts", lambda alerts: any(json.loads(alert.value)["kind"] == "lease" for alert in alerts))
     assert "tick" in {event["type"] for event in topics.read("events")}

@@ -4,6 +4,12 @@ from tests.streams.worker.events import RIGHT, at_most, deploy, policy_event, st
 KEY = {"PHIGATE_OPERATOR_KEY": "a-key-that-only-operators-have"}
 
 
+def test_environment_variables_apply_without_a_policy_file(topics, start_worker):
+    start_worker(env={"ACTION_BUDGET": "2.5"})
+    topics.send(deploy("first"))
+    assert topics.decisions("first")["first"]["budgetLeft"] == 2.5
+
+
 def test_the_policy_in_force_is_the_last_that_a_changed_file_or_an_operator_gave(topics, start_worker):
     def in_force(action):
         topics.send(deploy(action), deploy(f"{action}-right", RIGHT))
