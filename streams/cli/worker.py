@@ -86,6 +86,8 @@ async def _serve(settings: "WorkerSettings", web: "WebServer") -> None:
         asyncio.get_running_loop().add_signal_handler(stop, serving.cancel)
     # The modules just loaded will never be garbage, so no collection need pause a decision to look at them.
     gc.freeze()
+    # Most new objects are state that stays, so frequent collections would find nothing.
+    gc.set_threshold(10_000)
     with contextlib.suppress(asyncio.CancelledError):
         async with Worker(settings) as worker, web.serving(worker):
             await worker.wait()

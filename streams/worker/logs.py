@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 REPEAT_SECONDS = 30.0
+# Logged as errors by libraries, in the normal course of a first start or a rebalance.
+_ROUTINE = ("CoordinatorNotAvailable", "OffsetCommit failed", "Thread keepalive")
 _STANDARD = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
 
 
@@ -30,8 +32,7 @@ class _Repeats(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if record.name.startswith("phigate") and not record.name.endswith("cluster"):
             return True
-        if "CoordinatorNotAvailable" in record.getMessage():
-            # A new cluster's normal answer, while it creates its offsets topic.
+        if any(routine in record.getMessage() for routine in _ROUTINE):
             return False
         origin = (record.pathname, record.lineno)
         if record.created - self._last.get(origin, 0) < REPEAT_SECONDS:

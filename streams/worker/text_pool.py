@@ -67,7 +67,8 @@ class _Scorer:
 
     async def _ask(self, request: TextRequest) -> TextScores:
         if self._process is None or self._process.returncode is not None:
-            program = (sys.executable, "-P", "-m", text_process.__name__)
+            # By path, because importing it as part of this package would load Faust for nothing.
+            program = (sys.executable, "-P", text_process.__file__)
             self._process = await asyncio.create_subprocess_exec(*program, stdin=PIPE, stdout=PIPE)
             log.info("started a text scorer", extra={"pid": self._process.pid})
         assert self._process.stdin and self._process.stdout

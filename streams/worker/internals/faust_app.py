@@ -109,6 +109,7 @@ class FaustApp:
 
     def __init__(self, connection: Connection, owner: Owner, *, data: Path, session_timeout: float) -> None:
         self._topics = topics = Topics(connection.prefix)
+        self._offset_commit: asyncio.Task[None] | None = None
         self._app = app = _App(
             topics.group,
             broker=[f"kafka://{server}" for server in connection.servers],
@@ -174,9 +175,17 @@ class FaustApp:
         except KafkaError as error:
             raise KafkaUnavailable(f"Kafka refused the group {self._topics.group}: {error}") from error
         places = {TopicPartition(self._topics.events, number): offset for number, offset in positions.items()}
-        if offsets := {place: offset for place, offset in places.items() if place in consumer.assignment()}:
-            with contextlib.suppress(KafkaError, TimeoutError):
-                await asyncio.wait_for(consumer.commit(offsets), 2)
+        offsets = {place: offset for place, offset in places.items() if place in consumer.assignment()}
+        if self._offset_commit is None or self._offset_commit.done():
+            self._offset_commit = asyncio.create_task(_commit_offsets(consumer, offsets))
+        # It retries for as long as the coordinator is away, and aiokafka does not clean up after a cancelled one.
+        await asyncio.wait([self._offset_commit], timeout=1)
+
+
+async def _commit_offsets(consumer: Any, offsets: Mapping[TopicPartition, int]) -> None:
+    with contextlib.suppress(KafkaError):
+        if offsets:
+            await consumer.commit(offsets)
 
 
 def _credentials(connection: Connection) -> Any:
