@@ -33,6 +33,7 @@ class Fleet:
 
     def start(self, *names):
         options = ["--policy", POLICY, "--partitions", PARTITIONS, "--session-timeout", SESSION_TIMEOUT]
+        options += ["--http", "off"]
         for name in names:
             self.workers[name] = WorkerProcess(self.connection, self.folder / name, *options, program=self.program)
             self.started.append(self.workers[name])
@@ -100,14 +101,18 @@ def run(broker, connection, folder, *, events, worlds, workers, faults, seed, wi
 
 
 async def drive(fleet, topics, records, faults, report):
-    async with AIOKafkaProducer(**fleet.connection.client_options(), enable_idempotence=True) as producer:
+    producer = AIOKafkaProducer(**fleet.connection.client_options(), enable_idempotence=True)
+    await producer.start()
+    try:
         for index, fault in enumerate(faults):
             share = records[len(records) * index // len(faults) : len(records) * (index + 1) // len(faults)]
             happening = asyncio.create_task(inject(fleet, fault))
             await send_during(happening, producer, topics.names.events, share)
-            await happening
             report(fault)
         await wait_for_workers(producer, topics)
+    finally:
+        # With the broker gone it would flush for ever, and hide the error that ended the run.
+        await asyncio.wait([asyncio.create_task(producer.stop())], timeout=10)
 
 
 async def inject(fleet, fault):
@@ -123,6 +128,7 @@ async def send_during(happening, producer, topic, records):
         for key, value in records[len(sent) :][: left if happening.done() else left // 200 + 1]:
             sent.append(await producer.send(topic, value, key.encode()))
         await asyncio.sleep(0.02)
+    await happening
     await asyncio.gather(*sent)
 
 

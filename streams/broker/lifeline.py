@@ -4,19 +4,20 @@ The owner of a broker holds the other end of that pipe, so the broker ends with 
 """
 
 import os
-import signal
 import subprocess
 import sys
 import threading
+import time
 
 GRACE_SECONDS = 30
+KILL = b"k"
+"""Sent on standard input, it ends the command with no grace."""
 
 
 def _stop_when_owner_lets_go(child: "subprocess.Popen[bytes]") -> None:
-    os.read(sys.stdin.fileno(), 1)
-    child.terminate()
-    child.send_signal(signal.SIGCONT)
-    threading.Event().wait(GRACE_SECONDS)
+    if os.read(sys.stdin.fileno(), 1) != KILL:
+        child.terminate()
+        time.sleep(GRACE_SECONDS)
     child.kill()
 
 

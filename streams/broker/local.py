@@ -1,9 +1,7 @@
 """Starts and stops one Apache Kafka process that is both broker and KRaft controller."""
 
 import base64
-import contextlib
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -123,16 +121,11 @@ class LocalBroker:
 
     def stop(self) -> None:
         """Shuts the broker down cleanly."""
-        if self._process is not None:
-            self._process.communicate()
-            self._process = None
+        self._end(None)
 
     def kill(self) -> None:
         """Ends the broker at once, as a crash would."""
-        if self._process is not None and self.running:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-        self.stop()
+        self._end(lifeline.KILL)
 
     def restart(self) -> None:
         """Stops the broker and starts it again with the same topics and address."""
@@ -150,6 +143,11 @@ class LocalBroker:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+    def _end(self, message: bytes | None) -> None:
+        if self._process is not None:
+            self._process.communicate(message)
+            self._process = None
 
     def _check_port(self) -> None:
         try:
