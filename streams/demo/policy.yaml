@@ -18,3 +18,7 @@ constraints:
     groupBy: service
     atMost: 1
     message: the service already has an active deployment
+  - id: errors-under-5-percent
+    severity: high
+    kind: service
+    never: self.errorRate > 0.05

@@ -14,16 +14,21 @@ PRODUCTS = ("kettle", "toaster", "blender")
 
 async def carry_on(gate: AsyncGate, screen: Screen) -> None:
     """Runs until it is cancelled."""
-    async with asyncio.TaskGroup() as fleet:
-        fleet.create_task(_monitor(gate))
-        fleet.create_task(_pricer(gate.scoped(agent="pricer")))
-        fleet.create_task(_scaler(gate.scoped(agent="scaler"), screen))
+    try:
+        async with asyncio.TaskGroup() as fleet:
+            fleet.create_task(_monitor(gate))
+            fleet.create_task(_pricer(gate.scoped(agent="pricer")))
+            fleet.create_task(_scaler(gate.scoped(agent="scaler"), screen))
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
 
 
 async def _monitor(gate: AsyncGate) -> None:
     while True:
         await gate.claim("service:api", {"replicas": 3}, source="monitor")
         await gate.claim("service:api", {"replicas": 5}, source="inventory")
+        await asyncio.sleep(3 * STEP_SECONDS)
+        await gate.claim("service:checkout", {"errorRate": 0.3}, source="monitor")
         await asyncio.sleep(5 * STEP_SECONDS)
         for entity, attributes in SERVICES.items():
             await gate.claim(entity, attributes, source="monitor")
@@ -47,7 +52,8 @@ async def _scaler(gate: AsyncGate, screen: Screen) -> None:
     while True:
         await asyncio.sleep(STEP_SECONDS)
         belief = [{"entity": "service:api", "attribute": "replicas"}]
-        decision = await gate.propose("scale_down", relies_on=belief, wait_for_approval=APPROVAL_SECONDS)
+        args = {"service": "api", "by": 1}
+        decision = await gate.propose("scale_down", args, relies_on=belief, wait_for_approval=APPROVAL_SECONDS)
         if decision.approval:
             screen.decision(decision, "scaler: scale down, approved in the dashboard")
         if decision.allowed:

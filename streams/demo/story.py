@@ -11,7 +11,7 @@ from phigate.streams.demo.screen import Screen
 WORLD = "shop"
 SERVICES: dict[str, dict[str, Any]] = {
     "service:api": {"version": "2.2", "replicas": 3},
-    "service:checkout": {"version": "5.0", "replicas": 2},
+    "service:checkout": {"version": "5.0", "errorRate": 0.01},
     "cache:sessions": {"status": "up"},
     "database:orders": {"primary": "eu-1"},
 }

@@ -28,6 +28,7 @@ BODY_SECONDS = 30.0
 EVENTS_AT_ONCE = 1000
 PING_SECONDS = 15.0
 UPDATES_SEARCHED = 5000
+_PING = b": ping\n\n"
 
 
 class Call(NamedTuple):
@@ -84,7 +85,7 @@ async def propose_action(call: Call, waiting: given.Waiting) -> bytes:
     return await call.gate.decide(admit(body, call.caller, call.gate.operator_key), waiting.timeout)
 
 
-async def get_decision(call: Call, of: given.OfAction) -> bytes:
+async def get_decision(call: Call, of: given.OfRevision) -> bytes:
     """Read an action's latest decision, or wait for an approval.
 
     With `after`, the reply comes when the revision is above it. At the timeout it is the decision as it stands.
@@ -96,6 +97,12 @@ async def get_decision(call: Call, of: given.OfAction) -> bytes:
     if decision is None:
         raise Refusal(HTTPStatus.NOT_FOUND, f"the world {of.world!r} has no decision on {of.action!r}")
     return orjson.dumps(decision)
+
+
+async def get_proposal(call: Call, of: given.OfAction) -> bytes:
+    """Read a blocked action as it was proposed, before approving it. Only for an operator."""
+    _require_operator(call, "read a proposal")
+    return await call.gate.queries.read("proposal", of.world, action=of.action)
 
 
 async def list_decisions(call: Call, of: given.OfDecisions) -> bytes:
@@ -143,19 +150,15 @@ async def stream(call: Call, following: given.Following) -> web.StreamResponse:
     Each event's name is its topic, and its data the message. Nothing published after the reply's headers is skipped:
     a reader that falls behind is disconnected. Only an operator may follow `rejects`.
     """
-    if "rejects" in following.topic and call.caller.role != "operator":
-        raise Refusal(HTTPStatus.FORBIDDEN, "topic: only an operator may follow rejects, which hold others' events")
+    if "rejects" in following.topic:
+        _require_operator(call, "follow rejects")
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
     async with AsyncExitStack() as stack:
         async with kafka_in_time():
             subscription = await stack.enter_async_context(call.gate.feeds.follow(*_interests(call, following)))
         await response.prepare(call.request)
         with suppress(Refusal, ConnectionError):
-            # Some proxies hold the headers back until there is a body.
-            chunk = b": ping\n\n"
-            while call.still_valid():
-                await response.write(chunk)
-                chunk = await _next_event(subscription)
+            await _relay(subscription, response, call)
     return response
 
 
@@ -170,7 +173,8 @@ ROUTES = (
         HTTPStatus.ACCEPTED,
     ),
     Route("POST", "/v1/actions", propose_action, given.Waiting, Decision, Action),
-    Route("GET", "/v1/decision", get_decision, given.OfAction, Decision),
+    Route("GET", "/v1/decision", get_decision, given.OfRevision, Decision),
+    Route("GET", "/v1/proposal", get_proposal, given.OfAction, Action),
     Route("GET", "/v1/decisions", list_decisions, given.OfDecisions, list[Decision]),
     Route("GET", "/v1/world", get_world, given.Listing, WorldView),
     Route("GET", "/v1/entity", get_entity, given.OfEntity, EntityView),
@@ -191,6 +195,11 @@ async def serve(route: Route, call: Call) -> web.StreamResponse:
     if isinstance(reply, bytes):
         return web.Response(body=reply, status=route.status, content_type="application/json")
     return reply
+
+
+def _require_operator(call: Call, deed: str) -> None:
+    if call.caller.role != "operator":
+        raise Refusal(HTTPStatus.FORBIDDEN, f"only an operator may {deed}: that shows what others have sent")
 
 
 async def _read_json(request: web.Request) -> Any:
@@ -240,10 +249,24 @@ def _interests(call: Call, following: given.Following) -> set[Interest]:
     return {Interest(feeds.place(topic, world), world.encode()) for topic in topics for world in worlds}
 
 
+async def _relay(subscription: Subscription, response: web.StreamResponse, call: Call) -> None:
+    # Some proxies hold the headers back until there is a body.
+    chunk = _PING
+    try:
+        while call.still_valid():
+            async with asyncio.timeout(BODY_SECONDS):
+                await response.write(chunk)
+            chunk = await _next_event(subscription)
+    except TimeoutError:
+        # A reader that has stopped reading would hold its backlog for as long as its connection lasts.
+        if call.request.transport is not None:
+            call.request.transport.abort()
+
+
 async def _next_event(subscription: Subscription) -> bytes:
     try:
         async with asyncio.timeout(PING_SECONDS):
             topic, _, body = await subscription.next()
     except TimeoutError:
-        return b": ping\n\n"
+        return _PING
     return b"event: %b\ndata: %b\n\n" % (topic.rpartition(".")[2].encode(), body)

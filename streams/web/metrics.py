@@ -10,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from phigate.models.messages import Band, Output
+from phigate.streams.web.readings import status_of
 from phigate.streams.worker import Worker
 
 _BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
@@ -70,8 +71,7 @@ class Metrics(Collector):
     def _count(self, outputs: Sequence[Output], latency: float | None) -> None:
         for topic, _, body in outputs:
             if topic == "decisions":
-                # The first such key is the decision's own: before it come only strings, whose quotes are escaped.
-                self._decisions["allowed" if body.startswith(b"a", body.find(b'"status":"') + 10) else "blocked"] += 1
+                self._decisions[status_of(body)] += 1
             elif topic == "alerts":
                 self._alerts[orjson.loads(body)["kind"]] += 1
         if latency is not None:

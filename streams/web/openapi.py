@@ -1,9 +1,11 @@
 """The OpenAPI document, generated from the routes and the models."""
 
+import functools
 import inspect
 from importlib.metadata import version
 from typing import Any
 
+import orjson
 from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
@@ -21,7 +23,8 @@ _OPEN_ROUTES = {
 }
 
 
-def openapi_document() -> dict[str, Any]:
+@functools.cache
+def openapi_document() -> bytes:
     mode: JsonSchemaMode = "validation"
     types = {"error": Error} | {
         f"{route.path} {part}": shape
@@ -37,7 +40,7 @@ def openapi_document() -> dict[str, Any]:
     for path, (name, summary) in _OPEN_ROUTES.items():
         replies = {"200": {"description": "OK", "content": {"text/plain": {}}}}
         paths[path] = {"get": {"operationId": name, "summary": summary, "security": [], "responses": replies}}
-    return {
+    document = {
         "openapi": "3.1.0",
         "info": {"title": "phigate HTTP gate", "version": version("phigate")},
         "security": [{"token": []}],
@@ -47,6 +50,8 @@ def openapi_document() -> dict[str, Any]:
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
+    # The same characters, for the regular expressions that have no Unicode classes, such as Python's.
+    return orjson.dumps(document).replace(rb"\\p{Cc}", rb"\\x00-\\x1f\\x7f-\\x9f")
 
 
 def _operation(route: Route, content: dict[str, Any]) -> dict[str, Any]:

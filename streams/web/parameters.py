@@ -40,6 +40,9 @@ class OfDecisions(Listing):
 
 class OfAction(InWorld):
     action: Name
+
+
+class OfRevision(OfAction):
     after: Annotated[int, Field(ge=0, description="Wait for a revision above this one.")] | None = None
     timeout: Seconds = 30.0
 

@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 
 ANSWER_SECONDS = 10.0
 ASK_AGAIN_SECONDS = 2.0
-ANSWER_BYTES = 7_000_000
 
 
 class Queries:
@@ -96,8 +95,6 @@ class Queries:
             return None
         except Refusal as refusal:
             return f"{refusal.status:d} {refusal}".encode()
-        if len(body) > ANSWER_BYTES:
-            return f"{HTTPStatus.BAD_REQUEST:d} the answer is over {ANSWER_BYTES} bytes; ask for less".encode()
         return b"200 " + body
 
     async def _write(self, place: Place, key: bytes, value: bytes) -> None:

@@ -14,6 +14,8 @@ from phigate.streams.web.refusal import Refusal
 
 WORLDS_PER_PARTITION = 1000
 DECISIONS_SEARCHED = 2000
+ANSWER_BYTES = 7_000_000
+_STATUS = b'"status":"'
 
 
 def _worlds(engine: Engine) -> bytes:
@@ -38,9 +40,16 @@ def _decision(engine: Engine, world: str, action: str) -> bytes:
     return engine.decision(world, action) or b"null"
 
 
+def _proposal(engine: Engine, world: str, action: str) -> bytes:
+    decided = _find(engine, world).history.actions.get(action)
+    if decided is None or decided.allowed or decided.content is None:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"the world {world!r} has no action {action!r} that can be approved")
+    return decided.content
+
+
 def _decisions(engine: Engine, world: str, limit: int, status: str | None) -> bytes:
     recent = views.recent_decisions(_find(engine, world), DECISIONS_SEARCHED if status else limit)
-    matching = (decision for decision in recent if not status or orjson.loads(decision)["status"] == status)
+    matching = (decision for decision in recent if not status or status_of(decision) == status)
     return json_list(itertools.islice(matching, limit))
 
 
@@ -51,11 +60,19 @@ READINGS: dict[str, Callable[..., bytes]] = {
     "contradictions": _contradictions,
     "decision": _decision,
     "decisions": _decisions,
+    "proposal": _proposal,
 }
 
 
 def json_list(items: Iterable[bytes]) -> bytes:
-    return b"[%b]" % b",".join(items)
+    listed = list(items)
+    _check_size(sum(map(len, listed)) + len(listed))
+    return b"[%b]" % b",".join(listed)
+
+
+def status_of(decision: bytes) -> str:
+    """Without parsing. The first such key is the decision's own: only strings precede it, and they escape quotes."""
+    return "allowed" if decision.startswith(b"allowed", decision.find(_STATUS) + len(_STATUS)) else "blocked"
 
 
 def _find(engine: Engine, world: str) -> World:
@@ -65,4 +82,11 @@ def _find(engine: Engine, world: str) -> World:
 
 
 def _json(view: Message) -> bytes:
-    return view.model_dump_json().encode()
+    _check_size(len(encoded := view.model_dump_json().encode()))
+    return encoded
+
+
+def _check_size(size: int) -> None:
+    """An answer must fit in one Kafka record."""
+    if size > ANSWER_BYTES:
+        raise Refusal(HTTPStatus.BAD_REQUEST, f"the answer would be over {ANSWER_BYTES} bytes; ask for less")

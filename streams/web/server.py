@@ -46,7 +46,13 @@ class WebServer:
             stack.push_async_callback(gate.stop)
             if self._socket is not None:
                 app = Site(worker, gate, self._tokens).application()
-                runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=DRAIN_SECONDS)
+                runner = web.AppRunner(
+                    app,
+                    access_log=None,
+                    auto_decompress=False,
+                    handler_cancellation=True,
+                    shutdown_timeout=DRAIN_SECONDS,
+                )
                 await runner.setup()
                 stack.push_async_callback(runner.cleanup)
                 await web.SockSite(runner, self._socket, backlog=1024).start()

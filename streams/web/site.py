@@ -115,12 +115,7 @@ async def _health(_: web.Request) -> web.Response:
 
 
 async def _openapi(_: web.Request) -> web.Response:
-    return web.Response(body=_encoded_document(), content_type="application/json")
-
-
-@functools.cache
-def _encoded_document() -> bytes:
-    return orjson.dumps(openapi_document())
+    return web.Response(body=openapi_document(), content_type="application/json")
 
 
 async def _static(content: bytes, content_type: str, _: web.Request) -> web.Response:

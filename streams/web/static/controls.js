@@ -6,20 +6,29 @@ import { reason, value } from "./panels.js";
 
 const WAIT_MS = 15_000;
 const CHECK_MS = 250;
+const ASKED = ["args", "description", "effects", "reliesOn", "reasoning"];
 
 export async function approve({ world, action, name, agent, reasons, revision }, by) {
-  const why = el("input", { maxLength: 2000 });
+  const proposal = await api.read("proposal", { world, action }).catch((error) => notify(error.message, "blocked"));
+  if (!proposal) return;
+  const why = el("input", { maxLength: 2000, autofocus: true });
+  const asked = ASKED.filter((field) => field in proposal).flatMap((field) => [
+    el("dt", field),
+    el("dd", el("code", JSON.stringify(proposal[field]))),
+  ]);
   const content = [
-    el("p", `${agent} wants to run `, el("strong", name), ". It goes ahead in spite of:"),
+    el("p", `${agent} proposed it as `, el("code", action)),
+    asked.length > 0 && el("dl.proposal", asked),
+    el("p", "It will go ahead in spite of:"),
     ...reasons.map(reason),
     el("label.field", "Why (kept with the decision)", why),
   ];
-  if (!(await sheet(`Approve ${action}?`, content, "Approve"))) return;
+  if (!(await sheet(`Approve ${name}?`, content, "Approve"))) return;
   await carryOut({ type: "approve", world, action, by, reason: why.value || undefined }, async () => {
     const latest = await api.read("decision", { world, action });
     if (latest.revision <= revision) return null;
-    if (latest.status !== "allowed") throw new Error(`${action} has a new reason to be blocked; review it again`);
-    return `${action} is approved.`;
+    if (latest.status !== "allowed") throw new Error(`${name} has a new reason to be blocked; review it again`);
+    return `${name} is approved.`;
   });
 }
 

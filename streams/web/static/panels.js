@@ -10,6 +10,7 @@ const COUNTS = {
   contradictions: "contradiction",
   staleClaims: "stale claim",
 };
+const BEYOND_APPROVAL = ["deadline", "unscorable", "unknown_tool", "invalid"];
 const VALUE_LENGTH = 200;
 const ENTITIES_SHOWN = 6;
 
@@ -36,6 +37,7 @@ export function showWorld(view, can) {
   showList(byId("contradictions"), view.contradictions, (item) => contradiction(item, can), settled);
   showList(byId("entities"), view.leastCoherent.slice(0, ENTITIES_SHOWN), (item) => entityScore(item, can), settled);
   showList(byId("violations"), view.violations, violation);
+  byId("violations").parentElement.hidden = view.violations.length === 0;
   showList(byId("branches"), view.branches, branch, settled);
 }
 
@@ -64,7 +66,8 @@ function decision(item, can) {
 }
 
 function explanation(item, can) {
-  const approvable = can.approve && item.status === "blocked" && !item.dryRun && !item.outcome;
+  const waiting = item.status === "blocked" && !item.dryRun && !item.outcome;
+  const approvable = can.approve && waiting && !item.reasons.some(({ code }) => BEYOND_APPROVAL.includes(code));
   const facts = `Φ ${fixed(item.coherenceScore)} · budget left ${fixed(item.budgetLeft)} · revision ${item.revision}`;
   return el(
     "div.explained",
@@ -72,7 +75,7 @@ function explanation(item, can) {
       "div.stack",
       item.reasons.map(reason),
       item.approval?.reason && el("p", `${item.approval.by}: ${item.approval.reason}`),
-      el("p.muted", el("code", item.action), item.session && ` in ${item.session}`, el("br"), facts),
+      el("div.muted", el("p", facts), ["action", "session"].map((id) => el("p", `${id} `, el("code", item[id])))),
       approvable && el("button.primary", { onclick: () => can.approve(item) }, "Approve…"),
     ),
     el("div", RISKS.map((term) => gauge(term, item.risk[term]))),
@@ -80,7 +83,7 @@ function explanation(item, can) {
 }
 
 export function reason({ code, rule, severity, message, remedy }) {
-  const cause = el("p", el("strong", rule ?? code), ` ${message}`);
+  const cause = el("p", el("strong", rule ?? code), `: ${message}`);
   return el(`div.reason.${severity ?? "medium"}`, cause, el("p.muted", `To lift it: ${remedy}`));
 }
 
@@ -100,7 +103,7 @@ function contradiction(item, can) {
 const entityScore = (item, can) => gauge(entityLink(item.entity, can), item.coherenceScore, item.band);
 
 const violation = ({ rule, severity, message }) =>
-  el("div.item.row", pill(severity), el("span.grow", el("strong", rule), ` ${message}`));
+  el("div.item.row", pill(severity), el("span.grow", el("strong", rule), `: ${message}`));
 
 function branch(item) {
   const title = el("span.grow", el("strong", item.branch), el("span.muted", ` from ${item.parent}`));

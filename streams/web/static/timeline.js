@@ -5,6 +5,7 @@ import { clock } from "./dom.js";
 export const TERMS = ["constraints", "freshness", "dependencies", "certainty", "branch"];
 const BANDS = [["healthy", 0.8, 1], ["monitor", 0.6, 0.8], ["pause", 0, 0.6]];
 const MARGIN = { left: 26, right: 56, top: 8, bottom: 20 };
+const USUAL_FLOOR = 0.4;
 const SHORTEST_MS = 10_000;
 const DAY_MS = 86_400_000;
 
@@ -24,8 +25,10 @@ export function drawTimeline(svg, updates, seconds) {
   const end = Math.max(Date.now(), times.at(-1));
   const span = Number.isFinite(seconds) ? 1000 * seconds : Math.max(SHORTEST_MS, end - times[0]);
   const x = (time) => Math.max(left, right - ((end - time) / span) * (right - left));
-  const y = (value) => bottom - value * (bottom - MARGIN.top);
   const first = Math.max(0, times.findLastIndex((time) => time <= end - span));
+  const lowest = Math.min(...updates.slice(first).flatMap((update) => Object.values(update.coherence)));
+  const floor = lowest < USUAL_FLOOR ? 0 : USUAL_FLOOR;
+  const y = (value) => bottom - (Math.max(0, value - floor) / (1 - floor)) * (bottom - MARGIN.top);
 
   function line(name, valueOf) {
     const steps = updates.slice(first).map((update, index) => {
@@ -37,9 +40,9 @@ export function drawTimeline(svg, updates, seconds) {
 
   const bands = BANDS.flatMap(([name, low, high]) => [
     shape("rect", { class: name, x: left, y: y(high), width: right - left, height: y(low) - y(high) }),
-    shape("text", { class: name, x: right + 10, y: y((low + high) / 2) + 4 }, name),
+    shape("text", { class: name, x: right + 10, y: (y(low) + y(high)) / 2 + 4 }, name),
   ]);
-  const levels = [0, 0.6, 0.8, 1].flatMap((value) => [
+  const levels = [floor, 0.6, 0.8, 1].flatMap((value) => [
     shape("line", { x1: left, x2: right, y1: y(value), y2: y(value) }),
     shape("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, value),
   ]);
