@@ -12,7 +12,7 @@ from phigate.models.kinds import TypeName, require_declared, suggest
 from phigate.models.limits import CONSTRAINTS, LEASE_SECONDS
 from phigate.models.rules import Rule
 from phigate.models.settings import Amount, Count, Duration, Fraction, PlacedError, Setting, Severity
-from phigate.models.tools import Tool, ToolSet, placed
+from phigate.models.tools import Observation, Tool, ToolSet, placed
 
 DEFAULT_DECAY = 0.001
 
@@ -184,10 +184,7 @@ class Policy(Setting):
 
     def _check_names(self, tool: Tool) -> None:
         """Holds the constants and attributes that a tool names against those declared."""
-        compiled = tool.compiled
-        clauses = [*compiled.entities.values(), *compiled.relies_on, *compiled.effects, *compiled.observes]
-        expressions = [*compiled.let.values(), *(rule for _, rule in compiled.rules)]
-        expressions += [expression for clause in clauses for expression in clause.expressions()]
+        expressions = tool.compiled.expressions()
 
         def named_on(variable: str) -> list[str]:
             return [name for expression in expressions for name in sorted(expression.attributes(variable)[0])]
@@ -195,10 +192,10 @@ class Policy(Setting):
         for name in named_on("constants"):
             if name not in self.constants:
                 raise ValueError(f"{name} is not in constants{suggest(name, self.constants)}")
-        uses = [(entity, named_on(variable)) for variable, entity in tool.entities.items() if isinstance(entity, str)]
+        uses = [(spec.entity, named_on(variable)) for variable, spec in tool.entities.items() if not spec.for_each]
         uses += [(reliance.entity, [reliance.attribute]) for reliance in tool.relies_on]
-        sets = [effect for effect in tool.effects if isinstance(effect, ToolSet)]
+        sets = [spec for spec in (*tool.effects, *tool.observes) if isinstance(spec, ToolSet | Observation)]
         uses += [(effect.entity, list(effect.attributes)) for effect in sets if isinstance(effect.attributes, dict)]
         for entity, names in uses:
             if self.kinds and "$" not in (kind := kind_of(entity)):
-                require_declared(kind, self._declared(kind), names)
+                require_declared(kind, self._declared(kind), (name for name in names if "${" not in name))

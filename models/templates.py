@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from phigate.models import limits
+from phigate.models.cel_values import as_json
 from phigate.models.errors import EventError
 from phigate.models.rules import Expression, Fault
 
@@ -20,10 +22,12 @@ class Template:
 
     def _compile(self, shape: Any) -> Any:
         if isinstance(shape, dict):
-            return {key: self._compile(item) for key, item in shape.items()}
+            return {self._compile(key): self._compile(item) for key, item in shape.items()}
         if isinstance(shape, list):
             return [self._compile(item) for item in shape]
         if isinstance(shape, str) and "${" in shape:
+            if len(shape) > limits.RULE_LENGTH:
+                raise ValueError(f"a text with ${{...}} in it is at most {limits.RULE_LENGTH} characters")
             parts = tuple(self._parts(shape.strip()))
             return parts[0] if len(parts) == 1 else parts
         return shape
@@ -43,16 +47,24 @@ class Template:
         return _fill(self._shape, data)
 
 
+def outline(text: str) -> str:
+    """The text with `$` in place of each hole."""
+    return _HOLE.sub("$", text.strip()) if len(text) <= limits.RULE_LENGTH else text
+
+
 def _fill(shape: Any, data: Mapping[str, Any]) -> Any:
     if isinstance(shape, Expression):
         value = shape.value(data)
         if isinstance(value, Fault):
             raise EventError(f"`{' '.join(shape.source.split())}` failed: {value.message}")
-        return value
+        return as_json(value)
     if isinstance(shape, tuple):
         return "".join(_text(_fill(part, data)) for part in shape)
     if isinstance(shape, dict):
-        return {key: _fill(item, data) for key, item in shape.items()}
+        filled = {_text(_fill(key, data)): _fill(item, data) for key, item in shape.items()}
+        if len(filled) < len(shape):
+            raise EventError("two keys of one mapping come to the same name")
+        return filled
     if isinstance(shape, list):
         return [_fill(item, data) for item in shape]
     return shape

@@ -1,22 +1,40 @@
 """The policy's account of a tool: the entities it names, its rules, its effects and what its result says."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import MISSING, BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import MISSING, AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from phigate.models import limits
 from phigate.models.effects import Relation, lower_op
 from phigate.models.fields import Json, JsonObject, Name
 from phigate.models.rules import Expression, edge_condition
 from phigate.models.settings import Duration, Fraction, PlacedError, Setting, Severity
-from phigate.models.templates import Template
+from phigate.models.templates import Template, outline
 
 Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=64)]
 BUILT_IN = ("args", "agent", "session", "now", "constants")
-_RESERVED = {*BUILT_IN, "item", "result"}
+_RESERVED = {*BUILT_IN, "item", "result", "true", "false", "null", "in"}
+
+
+def _names_an_entity(text: str) -> str:
+    shape = outline(text)
+    if not (shape.startswith("$") or re.match(r"[^\s:]+:\S", shape)):
+        raise ValueError(f"should be an entity such as order:${{args.order_id}}, but is {text!r:.60}")
+    return text
+
+
+def _gives_attributes(attributes: Any) -> Any:
+    if not attributes or (isinstance(attributes, str) and outline(attributes) != "$"):
+        raise ValueError("should be a mapping of names to values, or one ${...} that gives it")
+    return attributes
+
+
+EntityTemplate = Annotated[str, AfterValidator(_names_an_entity)]
+AttributesTemplate = Annotated[JsonObject | str, AfterValidator(_gives_attributes)]
 
 
 class ToolRule(Setting):
@@ -30,22 +48,26 @@ class ToolRule(Setting):
 
 
 class Repeatable(Setting):
-    """Applies once for each `item` of the list `for_each`, if given, and only where the rule `if` holds."""
+    """Applies once for each `item` of the list or map `for_each`, if given, and only where the rule `if` holds."""
 
     for_each: str | None = None
     if_: str | None = Field(None, alias="if")
 
 
-class EntityList(Repeatable):
-    """Several entities, which rules see as a list."""
+class NamedEntity(Repeatable):
+    """An entity that rules see as a map of its attributes; with `for_each`, a list of them."""
 
-    entity: str
+    entity: EntityTemplate
+
+
+def _spelt_out(spec: Any) -> Any:
+    return {"entity": spec} if isinstance(spec, str) else spec
 
 
 class ToolReliance(Repeatable):
     """A belief that every call rests on."""
 
-    entity: str
+    entity: EntityTemplate
     attribute: Name
     value: Json | MISSING = MISSING
     max_age: Duration | None = None
@@ -55,32 +77,43 @@ class ToolSet(Repeatable):
     """A `set` effect."""
 
     op: Literal["set"]
-    entity: str
-    attributes: JsonObject | str
+    entity: EntityTemplate
+    attributes: AttributesTemplate
 
 
 class ToolDelete(Repeatable):
     """A `delete` effect."""
 
     op: Literal["delete"]
-    entity: str
+    entity: EntityTemplate
 
 
 class ToolEdge(Repeatable):
     """A `link` or `unlink` effect."""
 
     op: Literal["link", "unlink"]
-    from_: str = Field(alias="from")
+    from_: EntityTemplate = Field(alias="from")
     relation: Relation
-    to: str
+    to: EntityTemplate
     when: str | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.when is not None:
+            with placed("when"):
+                if self.relation != "REQUIRES":
+                    raise ValueError(f"only REQUIRES takes a condition, not {self.relation}")
+                if "${" in self.when:
+                    raise ValueError("cannot hold ${...}, since a call's arguments must not become part of a rule")
+                edge_condition(self.when)
+        return self
 
 
 class Observation(Repeatable):
     """A claim that a successful call's result supports. `except_` names attributes to leave out."""
 
-    entity: str
-    attributes: JsonObject | str
+    entity: EntityTemplate
+    attributes: AttributesTemplate
     except_: list[Name] = Field(default_factory=list, alias="except")
     source: Name = "tool"
     claim_type: Name = "default"
@@ -102,15 +135,33 @@ class Clause(NamedTuple):
         return [e for e in (self.for_each, self.condition, *self.template.expressions) if e is not None]
 
 
+class CompiledRule(NamedTuple):
+    """A ToolRule, with its test and its texts ready to run."""
+
+    rule: ToolRule
+    test: Expression
+    message: Template
+    remedy: Template
+
+
 class CompiledTool(NamedTuple):
     """A tool's expressions, ready to run."""
 
     entities: dict[str, Clause]
     let: dict[str, Expression]
-    rules: list[tuple[ToolRule, Expression]]
+    rules: list[CompiledRule]
     relies_on: list[Clause]
     effects: list[Clause]
     observes: list[Clause]
+
+    def expressions(self) -> list[Expression]:
+        """Every expression in it."""
+        found = list(self.let.values())
+        for rule in self.rules:
+            found += [rule.test, *rule.message.expressions, *rule.remedy.expressions]
+        for clause in (*self.entities.values(), *self.relies_on, *self.effects, *self.observes):
+            found += clause.expressions()
+        return found
 
 
 @contextmanager
@@ -130,10 +181,17 @@ def _clause(spec: Repeatable, variables: tuple[str, ...], *path: str | int) -> C
     with placed(*path, "if"):
         condition = Expression(spec.if_, variables).as_test() if spec.if_ is not None else None
     with placed(*path):
-        if isinstance(spec, ToolEdge) and spec.when is not None and "${" not in spec.when:
-            edge_condition(spec.when)
         shape = {key: value for key, value in spec.model_dump().items() if key not in ("forEach", "if")}
         return Clause(for_each, condition, Template(shape, variables))
+
+
+def _rule(rule: ToolRule, variables: tuple[str, ...], *path: str | int) -> CompiledRule:
+    with placed(*path, "require"):
+        test = Expression(rule.require, variables).as_test()
+    with placed(*path, "message"):
+        message = Template(rule.message, variables)
+    with placed(*path, "remedy"):
+        return CompiledRule(rule, test, message, Template(rule.remedy, variables))
 
 
 class Tool(Setting):
@@ -141,7 +199,7 @@ class Tool(Setting):
 
     read_only: bool = False
     lease: Annotated[Duration, Field(le=limits.LEASE_SECONDS)] = 0.0
-    entities: dict[Variable, str | EntityList] = Field(default_factory=dict)
+    entities: dict[Variable, Annotated[NamedEntity, BeforeValidator(_spelt_out)]] = Field(default_factory=dict)
     let: dict[Variable, str] = Field(default_factory=dict)
     rules: list[ToolRule] = Field(default_factory=list)
     relies_on: list[ToolReliance] = Field(default_factory=list)
@@ -160,23 +218,25 @@ class Tool(Setting):
         return self
 
     @cached_property
+    def reads_clock(self) -> bool:
+        """Whether any expression may use `now`."""
+        return any(re.search(r"\bnow\b", expression.source) for expression in self.compiled.expressions())
+
+    @cached_property
     def compiled(self) -> CompiledTool:
         """Each expression sees the built-in variables, then the entities and `let` values above it."""
         tool = CompiledTool({}, {}, [], [], [], [])
         known: tuple[str, ...] = BUILT_IN
         for name, spec in self.entities.items():
-            listed = EntityList(entity=spec) if isinstance(spec, str) else spec
-            tool.entities[name] = _clause(listed, known, "entities", name)
+            tool.entities[name] = _clause(spec, known, "entities", name)
             known += (name,)
         for name, source in self.let.items():
             with placed("let", name):
                 tool.let[name] = Expression(source, known)
             known += (name,)
-        for index, rule in enumerate(self.rules):
-            with placed("rules", index, "require"):
-                tool.rules.append((rule, Expression(rule.require, known).as_test()))
+        tool.rules.extend(_rule(rule, known, "rules", i) for i, rule in enumerate(self.rules))
         tool.relies_on.extend(_clause(spec, known, "reliesOn", i) for i, spec in enumerate(self.relies_on))
         tool.effects.extend(_clause(spec, known, "effects", i) for i, spec in enumerate(self.effects))
-        after = (*BUILT_IN, "result")
+        after = (*BUILT_IN, *self.entities, "result")
         tool.observes.extend(_clause(spec, after, "observes", i) for i, spec in enumerate(self.observes))
         return tool

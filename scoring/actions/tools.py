@@ -1,5 +1,6 @@
 """Applies the policy's account of a tool to one call, and to its result."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeVar
@@ -8,13 +9,15 @@ import orjson
 from pydantic import BaseModel, ValidationError
 
 from phigate.models import limits
+from phigate.models.cel_values import as_variable
 from phigate.models.effects import AnyEffect, DeleteEffect, LinkEffect, Reliance, SetEffect, UnlinkEffect
 from phigate.models.errors import EventError
 from phigate.models.events import Action, Claim, Outcome
 from phigate.models.problems import first_problem
 from phigate.models.rules import Fault
 from phigate.models.settings import SEVERITY
-from phigate.models.tools import Clause, Tool
+from phigate.models.templates import Template
+from phigate.models.tools import Clause, CompiledRule, Tool
 from phigate.scoring.actions.causes import Cause, listing
 from phigate.scoring.actions.trial import believed_values
 from phigate.scoring.world.branches import Assumptions
@@ -26,6 +29,9 @@ _EFFECTS: dict[str, type[AnyEffect]] = {
     "link": LinkEffect,
     "unlink": UnlinkEffect,
 }
+_UNSET = re.compile(r'No value with name "(\w+)" found in Activation')
+_MESSAGE_LENGTH = 1000
+_LISTED_ENTITIES = 64
 Built = TypeVar("Built", bound=BaseModel)
 
 
@@ -38,24 +44,6 @@ class Account(NamedTuple):
     failed_rules: Sequence[Cause] = ()
 
 
-def account_of(world: World, action: Action, tool: Tool, assumed: Assumptions) -> Account:
-    """The agent may add beliefs and lengthen the lease, since those only make the gate stricter."""
-    scope, failed = _check_rules(world, action, tool, {})
-    if assumed:
-        failed = _check_rules(world, action, tool, assumed)[1] | failed
-    if tool.read_only:
-        return Account((), (), 0.0, list(failed.values()))
-    try:
-        effects = [_built(_EFFECTS[data["op"]], data) for data in _expand(tool.compiled.effects, scope, limits.EFFECTS)]
-        relies_on = [_built(Reliance, data) for data in _expand(tool.compiled.relies_on, scope, limits.RELIANCES)]
-    except EventError as error:
-        if not any(cause.severity == "critical" for cause in failed.values()):
-            raise
-        raise UnscorableCall(str(error), list(failed.values())) from None
-    relies_on += [reliance for reliance in action.relies_on if reliance not in relies_on]
-    return Account(effects, relies_on, max(action.lease, tool.lease), list(failed.values()))
-
-
 class UnscorableCall(EventError):
     """A call whose effects cannot be worked out. The rules that it fails usually say why."""
 
@@ -64,62 +52,107 @@ class UnscorableCall(EventError):
         self.failed_rules = failed_rules
 
 
+def account_of(world: World, action: Action, tool: Tool, assumed: Assumptions) -> Account:
+    """The agent may add beliefs and lengthen the lease, since those only make the gate stricter."""
+    call = _Call(world, action, tool, {})
+    failed = call.failed_rules()
+    if assumed:
+        failed = _Call(world, action, tool, assumed).failed_rules() | failed
+    causes = list(failed.values())
+    if tool.read_only:
+        return Account((), (), 0.0, causes)
+    if call.unnamed is not None:
+        raise UnscorableCall(call.unnamed, causes)
+    compiled, scope = tool.compiled, call.scope
+    try:
+        effects = [_built(_EFFECTS[data["op"]], data) for data in _expand(compiled.effects, scope, limits.EFFECTS)]
+        relies_on = [_built(Reliance, data) for data in _expand(compiled.relies_on, scope, limits.RELIANCES)]
+    except EventError as error:
+        raise UnscorableCall(call.explained(str(error)), causes) from None
+    relies_on += [reliance for reliance in action.relies_on if reliance not in relies_on]
+    return Account(effects, relies_on, max(action.lease, tool.lease), causes)
+
+
 def observations_of(world: World, action: Action, tool: Tool, outcome: Outcome) -> list[Claim]:
     """The claims that a successful call's result supports."""
-    scope = _built_in(world, action) | {"result": outcome.result}
+    if not tool.observes:
+        return []
+    scope = _Call(world, action, tool, {}).scope | {"result": outcome.result}
     claims = []
     for data in _expand(tool.compiled.observes, scope, limits.CLAIMS_PER_RESULT):
         left_out = data.pop("except")
         if isinstance(data["attributes"], dict):
             data["attributes"] = {name: value for name, value in data["attributes"].items() if name not in left_out}
-        claims.append(_built(Claim, {"world": world.name, "id": outcome.id, **data}))
+        if data["attributes"] != {}:
+            claims.append(_built(Claim, {"world": world.name, "id": outcome.id, **data}))
     return claims
 
 
-def _built_in(world: World, action: Action) -> dict[str, Any]:
-    return {
-        "args": action.args,
-        "agent": action.agent,
-        "session": action.session,
-        "now": datetime.fromtimestamp(world.now, UTC),
-        "constants": world.policy.constants,
-    }
+class _Call:
+    """The variables of one call. One that cannot be worked out is left unset, so that whatever needs it fails."""
 
+    def __init__(self, world: World, action: Action, tool: Tool, assumed: Assumptions) -> None:
+        self._action, self._tool = action, tool.compiled
+        self.scope: dict[str, Any] = {
+            "args": action.args,
+            "agent": action.agent,
+            "session": action.session,
+            "constants": world.policy.constants,
+        }
+        if tool.reads_clock:
+            self.scope["now"] = as_variable(datetime.fromtimestamp(world.now, UTC))
+        self.unnamed: str | None = None
+        """Why one of its entities has no name."""
+        self._named: dict[str, bool] = {}
+        self._faults: dict[str, str] = {}
+        for variable, clause in self._tool.entities.items():
+            self._bind_entity(world, variable, clause, assumed)
 
-def _check_rules(
-    world: World, action: Action, tool: Tool, assumed: Assumptions
-) -> tuple[dict[str, Any], dict[int, Cause]]:
-    """The variables of a call, and the rules that it fails by their place in the list."""
-    scope = _built_in(world, action)
-    named: list[str] = []
-    for variable, clause in tool.compiled.entities.items():
-        names = [_built(DeleteEffect, data).entity for data in _expand([clause], scope, limits.RELIANCES)]
+    def _bind_entity(self, world: World, variable: str, clause: Clause, assumed: Assumptions) -> None:
+        try:
+            names = [_built(DeleteEffect, data).entity for data in _expand([clause], self.scope, limits.RELIANCES)]
+        except EventError as error:
+            self._faults[variable] = self.explained(str(error))
+            self.unnamed = self.unnamed or self._faults[variable]
+            return
         values = [believed_values(world, name, assumed) for name in names]
-        scope[variable] = values if clause.for_each is not None else values[0] if values else {}
-        named += names
-    faults: dict[str, str] = {}
-    for variable, expression in tool.compiled.let.items():
-        if isinstance(value := expression.value(scope), Fault):
-            faults[f'No value with name "{variable}" found in Activation'] = faults.get(value.message, value.message)
-        else:
-            scope[variable] = value
-    failed = {}
-    for index, (rule, expression) in enumerate(tool.compiled.rules):
-        answer = expression.test(scope)
-        if answer is True:
-            continue
-        message = rule.message or f"{action.name} requires {' '.join(rule.require.split())}"
-        remedy = rule.remedy or f"change the call so that it meets {rule.id}"
+        self.scope[variable] = values if clause.for_each is not None else values[0] if values else {}
+        self._named.update(zip(names, map(bool, values), strict=True))
+
+    def explained(self, message: str) -> str:
+        """The first cause of an error, where the error itself is that a variable is unset."""
+        unset = _UNSET.search(message)
+        return self._faults.get(unset[1], message) if unset else message
+
+    def failed_rules(self) -> dict[int, Cause]:
+        """Works out the `let` values, then gives the rules that fail by their place in the list."""
+        for variable, expression in self._tool.let.items():
+            if isinstance(value := expression.value(self.scope), Fault):
+                self._faults[variable] = self.explained(value.message)
+            else:
+                self.scope[variable] = as_variable(value)
+        answers = ((index, rule, rule.test.test(self.scope)) for index, rule in enumerate(self._tool.rules))
+        return {index: self._cause(rule, answer) for index, rule, answer in answers if answer is not True}
+
+    def _cause(self, compiled: CompiledRule, answer: bool | Fault) -> Cause:
+        rule = compiled.rule
         if isinstance(answer, Fault):
-            message = f"{rule.id} cannot be checked: {faults.get(answer.message, answer.message)}"
-            unknown = [name for name in named if name not in world.entities]
-            remedy = (
-                f"look up {listing(unknown)} first" if unknown else "check the arguments, and look up what they name"
-            )
-        failed[index] = Cause(
-            "rule", SEVERITY[rule.severity], message, remedy, named[:64], None, rule.id, rule.severity
-        )
-    return scope, failed
+            message = f"{rule.id} cannot be checked: {self.explained(answer.message)}"[:_MESSAGE_LENGTH]
+            unknown = [name for name, known in self._named.items() if not known]
+            remedy = f"look up {listing(unknown)} first" if unknown else "check the arguments, and what they name"
+        else:
+            message = self._text(compiled.message) or f"{self._action.name} requires {' '.join(rule.require.split())}"
+            remedy = self._text(compiled.remedy) or f"change the call so that it meets {rule.id}"
+        entities = list(self._named)[:_LISTED_ENTITIES]
+        return Cause("rule", SEVERITY[rule.severity], message, remedy, entities, None, rule.id, rule.severity)
+
+    def _text(self, template: Template) -> str | None:
+        """A fault in a rule's wording must not hide that the rule failed."""
+        try:
+            text = template.fill(self.scope)
+        except EventError:
+            return None
+        return None if text is None else str(text)[:_MESSAGE_LENGTH]
 
 
 def _expand(clauses: Sequence[Clause], scope: dict[str, Any], most: int) -> list[dict[str, Any]]:
@@ -136,12 +169,16 @@ def _repetitions(clause: Clause, scope: dict[str, Any]) -> Iterator[dict[str, An
     scopes = [scope]
     if clause.for_each is not None:
         items = clause.for_each.value(scope)
+        if isinstance(items, dict):
+            items = [{"key": key, "value": items[key]} for key in sorted(items, key=str)]
         if not isinstance(items, list) or len(items) > limits.CLAIMS_PER_RESULT:
             problem = (
-                items.message if isinstance(items, Fault) else f"not a list of {limits.CLAIMS_PER_RESULT} or fewer"
+                items.message
+                if isinstance(items, Fault)
+                else f"not a list or map of {limits.CLAIMS_PER_RESULT} or fewer"
             )
             raise EventError(f"`{clause.for_each.source}` failed: {problem}")
-        scopes = [scope | {"item": item} for item in items]
+        scopes = [scope | {"item": as_variable(item)} for item in items]
     for inner in scopes:
         answer = True if clause.condition is None else clause.condition.test(inner)
         if isinstance(answer, Fault):
