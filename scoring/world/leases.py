@@ -8,7 +8,8 @@ from phigate.scoring.world.world import World
 
 def succeed(world: World, undo: Undo) -> None:
     """The effects are final. What the lease set aside is dropped, since it describes the time before."""
-    _set_lapsed(world, undo, False)
+    if undo.timed_out:
+        _set_lapsed(world, undo, False)
     forget(world, undo)
 
 
@@ -32,9 +33,6 @@ def fail(world: World, undo: Undo) -> bool:
     undo.failed, undo.held_until = True, None
     for entity, cells in restored.items():
         world.write(entity, cells, undoing=True)
-        for writer in {undos.writer(entity, attribute) for attribute in cells}:
-            if writer is not None and undos.by_step[writer].timed_out:
-                _set_lapsed(world, undos.by_step[writer], True)
     for edge in undo.edges:
         if graph.writers.get(edge) == undo.step:
             terms, earlier = undos.edge_before(undo, edge)
@@ -87,8 +85,17 @@ def _release(world: World, undo: Undo) -> None:
 
 
 def _set_lapsed(world: World, undo: Undo, lapsed: bool) -> None:
+    """Marks the action's effect claims: those that stand, and those that a later action's undo would bring back."""
+
+    def marked(cell: Cell) -> Cell:
+        return tuple(c.with_lapsed(lapsed) if (c.source, c.step) == (EFFECT, undo.step) else c for c in cell)
+
     for entity, attribute in undo.cells:
-        cell = world.cell(entity, attribute)
-        own = [claim for claim in cell if claim.source == EFFECT and claim.step == undo.step]
-        if own and own[0].lapsed != lapsed:
-            world.write(entity, {attribute: tuple(c.with_lapsed(lapsed) if c is own[0] else c for c in cell)})
+        writer = world.undos.writer(entity, attribute)
+        if writer == undo.step and (cell := world.cell(entity, attribute)):
+            world.write(entity, {attribute: marked(cell)})
+        while writer in world.undos.by_step and writer > undo.step:
+            later = world.undos.by_step[writer]
+            replaced, writer = later.cells[entity, attribute]
+            later.cells[entity, attribute] = marked(replaced), writer
+            world.journal["undo", later.step] = None

@@ -1,0 +1,104 @@
+import hashlib
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import orjson
+import pytest
+
+from phigate.models.errors import StateError
+from phigate.models.policy import Policy
+from phigate.models.wire import parse_event
+from phigate.scoring.engine import Engine
+from tests.scoring.random_logs import RandomLog, random_policy, to_bytes
+
+FORMAT_1 = Path(__file__).with_name("format-1.tsv")
+
+
+def busy_log(seed, count):
+    """A random log, with the approvals and policy changes that the reference leaves out."""
+    log, rng = RandomLog(seed), random.Random(seed)
+    for event, now in log.events(count):
+        yield parse_event(to_bytes(event)), now
+        extra = None
+        if rng.random() < 0.05:
+            extra = {"type": "approve", "action": log.actions[-1], "by": "operator"}
+        elif rng.random() < 0.02:
+            policy = random_policy(rng.random()) | {"forkAfter": rng.choice([5, 100]), "retention": {"ids": 1800}}
+            policy |= {"sources": {"web": rng.random()}, "budgetPer": rng.choice(["agent", "session"])}
+            extra = {"type": "policy", "world": rng.choice("w*"), "policy": policy}
+        if extra:
+            yield parse_event(orjson.dumps({"world": "w", "id": event["id"] + "+"} | extra)), now
+
+
+def new_engine(seed):
+    return Engine(Policy.model_validate(random_policy(seed)))
+
+
+def restore(engine, records):
+    for key, value in records:
+        engine.load(key, value)
+    engine.restored()
+    return engine
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_engine_rebuilt_from_its_records_goes_on_byte_for_byte(seed):
+    rng, store = random.Random(seed), {}
+    steady, restarted = new_engine(seed), new_engine(seed)
+    for event, now in busy_log(seed, 400):
+        assert restarted.step(event, now) == steady.step(event, now), event
+        if rng.random() < 0.05:
+            store.update(restarted.drain())
+            restarted = restore(new_engine(seed), rng.sample(list(store.items()), len(store)))
+            assert {key: value for key, value in store.items() if value} == dict(steady.dump())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_records_can_be_loaded_over_a_running_engine(seed):
+    leader, follower = new_engine(seed), new_engine(seed)
+    for number, (event, now) in enumerate(busy_log(seed, 300)):
+        leader.step(event, now)
+        if number % 50 == 0:
+            assert dict(restore(follower, leader.drain()).dump()) == dict(leader.dump())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_ticks_never_change_a_decision(seed):
+    plain, ticked = new_engine(seed), new_engine(seed)
+    tick, last = parse_event(b'{"type":"tick","world":"w","id":"t"}'), 0
+    for event, now in busy_log(seed, 400):
+        ticked.step(tick, (last + now) / 2 if last else now)
+        decisions = [[o for o in engine.step(event, now) if o.topic == "decisions"] for engine in (plain, ticked)]
+        assert decisions[0] == decisions[1]
+        last = now
+
+
+def fingerprint():
+    digest = hashlib.sha256()
+    for seed in range(4):
+        engine = new_engine(seed)
+        for event, now in busy_log(seed, 400):
+            digest.update(b"".join(output.body for output in engine.step(event, now)))
+        digest.update(repr(sorted(engine.dump())).encode())
+    return digest.hexdigest()
+
+
+def test_another_process_with_other_hashes_gives_the_same_bytes():
+    command = [sys.executable, "-c", "from tests.scoring.test_records import fingerprint; print(fingerprint())"]
+    other = subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": "7"}, cwd=Path(__file__).parents[2])
+    assert other.decode().strip() == fingerprint()
+
+
+def test_a_newer_format_is_refused():
+    with pytest.raises(StateError, match="has format 2, and this release reads format 1"):
+        Engine().load(b'["w","world"]', b"[2,0,0,0,null]")
+
+
+def test_state_stored_in_format_1_opens_whole():
+    """The file is what the first release stored. Never rewrite it: add another for a new format."""
+    records = [tuple(line.split(b"\t")) for line in FORMAT_1.read_bytes().splitlines()]
+    assert len({orjson.loads(key)[1] for key, _ in records}) == 10
+    assert dict(restore(Engine(), records).dump()) == dict(records)
