@@ -16,13 +16,28 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.accuracy.planting import PATTERNS, Solution, plant_all, read_solutions, read_split
+from benchmarks.accuracy.planting import PATTERNS, Solution, plant_all, read_solutions
 
 Row = tuple[str, str, str, str]
 Analyze = Callable[..., Any]
 
 # cot-coherence 0.2.0, as measured by `--peer`.
-PEER: dict[str, str] = {}
+PEER = {
+    "Planted premise abandonment is named": "0.39",
+    "Planted conclusion drift is named": "0.26",
+    "Planted confidence inflation is named": "0.03",
+    "Planted scope creep is named": "0.04",
+    "Planted circular return is named": "0.91",
+    "Correct solutions with any flag": "39.6%",
+    "Wrong solutions with any flag": "57.1%",
+    "A low score marks a wrong solution, AUROC": "0.60",
+    "A low score marks a mistake (mistakes.jsonl), AUROC": "0.78",
+    "The same, logical deduction": "0.95",
+    "The same, multistep arithmetic": "0.73",
+    "The same, tracking shuffled objects": "0.49",
+    "The same, word sorting": "0.66",
+    "Real agents' thoughts below 0.7": "0 of 84",
+}
 
 
 def rows(data: Path) -> list[Row]:
@@ -80,8 +95,7 @@ def _solutions(analyze: Analyze, solutions: list[Solution]) -> Iterator[Row]:
 
 
 def _mistakes(analyze: Analyze, data: Path) -> Iterator[Row]:
-    traces = [record for _, record in read_split(data / "mistakes.jsonl", "held out")]
-    traces += [record for _, record in read_split(data / "mistakes.jsonl", "tuning")]
+    traces = [json.loads(line) for line in (data / "mistakes.jsonl").read_text(encoding="utf-8").splitlines()]
     reports = [analyze(steps=trace["steps"], original_question=trace["question"]) for trace in traces]
     wrong = np.array([trace["mistake_index"] is not None for trace in traces])
     yield _ranking("A low score marks a mistake (mistakes.jsonl), AUROC", "", reports, wrong)
@@ -106,8 +120,9 @@ def _agent_thoughts(analyze: Analyze, data: Path) -> Iterator[Row]:
             calls = [call["function"] for message in messages for call in message.get("tool_calls") or []]
             thoughts = [json.loads(call["arguments"])["thought"] for call in calls if call["name"] == "think"]
             scores += [analyze(thought, original_question=goal).overall_score for thought in thoughts]
-    below = sum(score < 0.7 for score in scores)
-    yield "Real agents' thoughts below 0.7", "", "", f"{below} of {len(scores)}, lowest {min(scores):.2f}"
+    if scores:
+        below = sum(score < 0.7 for score in scores)
+        yield "Real agents' thoughts below 0.7", "", "", f"{below} of {len(scores)}, lowest {min(scores):.2f}"
 
 
 def _timings(analyze: Analyze, solutions: list[Solution]) -> Iterator[Row]:
@@ -118,10 +133,10 @@ def _timings(analyze: Analyze, solutions: list[Solution]) -> Iterator[Row]:
         seconds = []
         for solution in solutions[:repeats]:
             steps, question = [next(pool) for _ in range(length)], f"{next(serial)} {solution.question}"
-            start = time.perf_counter()
+            start = time.process_time()
             analyze(steps=steps, original_question=question)
-            seconds.append(time.perf_counter() - start)
-        yield f"A {length}-step trace on one core, median", "", target, f"{1000 * statistics.median(seconds):.0f} ms"
+            seconds.append(time.process_time() - start)
+        yield f"A {length}-step trace, median CPU time", "", target, f"{1000 * statistics.median(seconds):.0f} ms"
 
 
 if __name__ == "__main__":

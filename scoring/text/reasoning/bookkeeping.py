@@ -33,13 +33,13 @@ CUES = (
     Cue(cues.from_nowhere, 1.6, stands_alone=True),
     Cue(cues.impossible_value, 1.6, stands_alone=True),
     Cue(cues.undone_step, 1.8),
-    Cue(cues.uneven_result, 1.6),
+    Cue(cues.uneven_result, 1.5),
     Cue(cues.idle_given, 0.9),
     Cue(cues.unlike_terms, 0.9),
     Cue(cues.missing_conversion, 0.8),
+    Cue(cues.repeated_factor, 0.8),
     Cue(cues.other_quantity, 0.6),
-    Cue(cues.underused_given, 0.5),
-    Cue(cues.repeated_factor, 0.4),
+    Cue(cues.underused_given, 0.6),
     Cue(cues.assumed_number, 0.4),
 )
 

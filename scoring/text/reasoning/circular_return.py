@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from phigate.models.reasoning import IncoherenceFlag, IncoherenceType, Severity
+from phigate.scoring.text.reasoning.contradiction import conflicts
 from phigate.scoring.text.reasoning.flags import flag, ramp
 from phigate.scoring.text.reasoning.stance import RETURN
 from phigate.scoring.text.reasoning.statements import Statement
@@ -26,9 +27,10 @@ def detect(trace: Trace) -> Iterator[IncoherenceFlag]:
 
 def _repeats(trace: Trace) -> Iterator[IncoherenceFlag]:
     seen = set(trace.question.values)
+    reversals = {conflict.later for conflict in conflicts(trace)}
     for later in trace.statements:
         nearest = np.argsort(-trace.similarity[later.at, : later.at], kind="stable")[:_CANDIDATES]
-        is_new = not all(number.value in seen or number.spelled for number in later.numbers)
+        is_new = later in reversals or not all(number.value in seen or number.spelled for number in later.numbers)
         if len(nearest) and not is_new and not _is_entry(later) and not _quotes_question(trace, later):
             confidence, at = max((_repetition(trace, trace.statements[at], later), -int(at)) for at in nearest)
             summary = "The step goes back to an earlier one and adds nothing to it."

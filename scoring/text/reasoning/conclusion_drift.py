@@ -50,7 +50,7 @@ def _unearned(trace: Trace, conclusion: Statement, is_marked: bool) -> Iterator[
     before = trace.statements[conclusion.at - 1]
     if is_marked and not conclusion.values and (confidence := straying(trace)[before.at]) >= 0.5:
         summary = "The conclusion is drawn from steps that are about something else."
-        yield _flag(Severity.HIGH, 0.9 * confidence, summary, before, conclusion)
+        yield _flag(Severity.HIGH, 0.88 * confidence, summary, before, conclusion)
 
 
 def _other_answer(trace: Trace, conclusion: Statement, is_marked: bool) -> Iterator[IncoherenceFlag]:

@@ -35,8 +35,7 @@ class Statement:
     @cached_property
     def numbers(self) -> list[Number]:
         """Its quantities. An ordinal is a name, and "one" is mostly a pronoun."""
-        found = find_numbers(self.text)
-        return [n for n in found if n.kind != "ordinal" and not (n.spelled and n.value == 1)]
+        return [n for n in self._all_numbers if n.kind != "ordinal" and not (n.spelled and n.value == 1)]
 
     @cached_property
     def values(self) -> frozenset[float]:
@@ -44,11 +43,25 @@ class Statement:
 
     @cached_property
     def equations(self) -> list[Equation]:
-        return find_equations(self.text, find_numbers(self.text)) if self.numbers else []
+        return find_equations(self.text, self._all_numbers) if len(self._all_numbers) > 1 else []
 
     @cached_property
     def computes(self) -> bool:
         return any(len(equation.left.numbers) > 1 or len(equation.right.numbers) > 1 for equation in self.equations)
+
+    @property
+    def gist(self) -> str:
+        """The text with each bare sum cut down to its result. Working has no topic, and is slow to embed."""
+        kept, position = [], 0
+        for left, right in self.equations:
+            if "w" not in left.symbols:
+                kept.append(self.text[position : left.numbers[0].start].rstrip("("))
+                position = right.numbers[0].start
+        return "".join(kept) + self.text[position:]
+
+    @cached_property
+    def _all_numbers(self) -> list[Number]:
+        return find_numbers(self.text)
 
 
 def read_statements(steps: list[tuple[int, str]]) -> list[Statement]:

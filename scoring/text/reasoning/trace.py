@@ -70,7 +70,7 @@ class Trace:
 
     @cached_property
     def _vectors(self) -> NDArray[np.float32]:
-        return default_embedder().embed([statement.text[:_EMBEDDED_CHARACTERS] for statement in self.statements])
+        return default_embedder().embed([statement.gist[:_EMBEDDED_CHARACTERS] for statement in self.statements])
 
     def cosines_to(self, text: str) -> NDArray[np.float32]:
         """The cosine between each statement and `text`."""
