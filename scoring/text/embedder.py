@@ -50,6 +50,10 @@ class Embedder:
         options.intra_op_num_threads = _threads(threads)
         # Idle threads would otherwise spin on cores that the worker needs.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # The graph is fused already. The one fusion left, SkipLayerNormalization, is slower than its two parts.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        # A memory plan is made for each length of text, and does not repay its lookup.
+        options.enable_mem_pattern = False
 
         folder = locate_model(model_dir)
         weights = load_file(folder / WEIGHTS)

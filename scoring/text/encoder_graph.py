@@ -43,27 +43,35 @@ class _Encoder:
     def parameters(self, *modules: str) -> list[NDArray[np.float32]]:
         return [np.concatenate([self.weights[f"{name}.{part}"] for name in modules]) for part in ("weight", "bias")]
 
-    def dense(self, x: str, *modules: str) -> str:
-        """Several modules with one input become one product."""
+    def dense(self, x: str, *modules: str, spread: NDArray[np.float32] | None = None) -> str:
+        """Several modules with one input become one product. `spread` is how large each channel of `x` tends to be."""
         weight, bias = self.parameters(*modules)
         if not self.quantised:
             return self.node("Add", *self.node("MatMul", x, weight.T), bias)[0]
+        if spread is not None:
+            # All channels share 256 levels, so the few large ones hand their size over to the weights.
+            (x,) = self.node("Mul", x, np.reciprocal(spread))
+            weight = weight * spread
         scale = np.abs(weight).max(axis=1) / np.float32(_WEIGHT_LIMIT)
         levels = np.rint(weight.T / scale).astype(np.int8)
         return self.node("DynamicQuantizeMatMul", x, levels, scale, "", bias, domain=_FUSED)[0]
 
     def add_and_norm(self, x: str, residual: str, block: str) -> str:
-        x = self.dense(x, f"{block}.dense")
-        gain, bias = self.parameters(f"{block}.LayerNorm")
-        return self.node("SkipLayerNormalization", x, residual, gain, bias, domain=_FUSED, epsilon=_EPSILON)[0]
+        (x,) = self.node("Add", x, residual)
+        return self.node("LayerNormalization", x, *self.parameters(f"{block}.LayerNorm"), epsilon=_EPSILON)[0]
 
     def layer(self, x: str, name: str) -> str:
         packed = self.dense(x, *(f"{name}.attention.self.{part}" for part in ("query", "key", "value")))
         query_key_value = self.node("Split", packed, outputs=3, axis=-1)
         (context,) = self.node("MultiHeadAttention", *query_key_value, domain=_FUSED, num_heads=_HEADS)
-        x = self.add_and_norm(context, x, f"{name}.attention.output")
-        (hidden,) = self.node("Gelu", self.dense(x, f"{name}.intermediate.dense"), domain=_FUSED)
-        return self.add_and_norm(hidden, x, f"{name}.output")
+        x = self.add_and_norm(self.dense(context, f"{name}.attention.output.dense"), x, f"{name}.attention.output")
+        return self.add_and_norm(self.feed_forward(x, name), x, f"{name}.output")
+
+    def feed_forward(self, x: str, name: str) -> str:
+        gain = np.abs(self.weights[f"{name}.attention.output.LayerNorm.weight"])
+        reach = np.linalg.norm(self.weights[f"{name}.intermediate.dense.weight"] * gain, axis=1)
+        (hidden,) = self.node("FastGelu", self.dense(x, f"{name}.intermediate.dense", spread=gain), domain=_FUSED)
+        return self.dense(hidden, f"{name}.output.dense", spread=reach)
 
 
 def build_encoder(weights: Weights, *, quantised: bool) -> bytes:

@@ -1,5 +1,8 @@
 """How far two answers agree: in what they conclude, and in what they take as fact."""
 
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from phigate.models.convergence import Conflict
@@ -17,6 +20,7 @@ _SHARED_MEANING_BONUS = 0.3
 _SHARED_VERDICT_BONUS = 0.15
 # The share of their words that two sentences must have in common to be about the same fact.
 _SAME_FACT = 0.6
+_MAX_FACTS = 8
 # What is left of an agreement when premises contradict each other outright, and when they only differ in a detail.
 _CONTRADICTED, _DIFFERING = 0.15, 0.85
 
@@ -126,10 +130,8 @@ def _overlap(one: Statement, other: Statement) -> float:
 
 
 def _premise_consistency(one: Answer, other: Answer, embedder: Embeds) -> float:
-    """Looks at each sentence that the other answer has only a near copy of."""
-    ours, theirs = _own_statements(one, other), _own_statements(other, one)
     consistency = 1.0
-    for a, b in ((a, b) for a in ours for b in theirs if _overlap(a, b) >= _SAME_FACT or _one_word_apart(a, b)):
+    for a, b in islice(_same_facts(one, other), _MAX_FACTS):
         if not (a.quantities and (one.worked or other.worked)) and _contradiction(a, b):
             return _CONTRADICTED
         amounts = results(a.quantities, ()), results(b.quantities, ())
@@ -137,6 +139,15 @@ def _premise_consistency(one: Answer, other: Answer, embedder: Embeds) -> float:
             # Where nothing marks the conclusions, this may be one.
             consistency = min(consistency, _DIFFERING if one.signposted or other.signposted else _CONTRADICTED)
     return consistency
+
+
+def _same_facts(one: Answer, other: Answer) -> Iterator[tuple[Statement, Statement]]:
+    """From the end: each sentence that the other answer has only a near copy of, with that copy."""
+    theirs = _own_statements(other, one)
+    for a in reversed(_own_statements(one, other) if theirs else []):
+        b = max(theirs, key=partial(_overlap, a))
+        if _overlap(a, b) >= _SAME_FACT or _one_word_apart(a, b):
+            yield a, b
 
 
 def _one_word_apart(one: Statement, other: Statement) -> bool:

@@ -38,6 +38,7 @@ _ADVICE = re.compile(
 _PREAMBLE = re.compile(
     r"\b(?:look at|consider|think|start by|begin by|first|note|remember|recall|see)\b", re.IGNORECASE
 )
+_AFTERWORD = re.compile(r"(?:that|this)(?: is|'s) (?:the|our|my|how|all|it)\b|done\b|qed\b", re.IGNORECASE)
 _YES_OR_NO = re.compile(r"(?:yes|no)(?:[,.!:;]|\s[-—–]|\Z)", re.IGNORECASE)
 _LEAD_IN = re.compile(
     r"\A(?:(?:so|therefore|thus|hence|overall|on balance|in (?:conclusion|summary|short)),? )?"
@@ -110,7 +111,7 @@ def _find_conclusion(statements: Sequence[Statement]) -> tuple[int, bool]:
     calculates = _calculates(statements)
     for index in indexes:
         statement = statements[index]
-        if _is_signposted(statement) or (calculates and (statement.quantities or _takes_a_side(statement))):
+        if _is_signposted(statement) or (calculates and (statement.quantities or not _AFTERWORD.match(statement.text))):
             moves_on = statement.quantities and index < indexes[0] and statements[-1].quantities
             if not moves_on or not _INFERENCE.search(statement.text):
                 return index, True

@@ -73,6 +73,7 @@ _EQUALS = re.compile(r"[=≈]\s{0,3}\Z")
 _OPERATOR_AFTER = re.compile(r"\s?[+*×÷=^]|\s?[-/x–]\s?[\d$(.]")
 _OPERATOR_BEFORE = re.compile(r"(?:[+*×÷^]|[\d)%]\s?[-/x–])\s?\(?\Z")
 _LOOK = 32
+_MAX_RESULTS = 12
 
 
 class Quantity(NamedTuple):
@@ -109,7 +110,7 @@ def _close(one: float, other: float) -> bool:
     """Equal, or equal once the longer is rounded to the two or more decimals of the shorter."""
     if math.isclose(one, other, rel_tol=1e-12):
         return True
-    return any(
+    return abs(one - other) < 0.01 and any(
         short != round(short, places - 1) and round(long, places) == short
         for short, long in ((one, other), (other, one))
         for places in (2, 3, 4)
@@ -175,7 +176,7 @@ def results(quantities: Sequence[Quantity], given: Sequence[Quantity]) -> list[Q
     computed = [quantity for quantity in quantities if quantity.computed]
     if computed:
         return computed[-1:]
-    stated = [quantity for quantity in quantities if not quantity.operand] or list(quantities[-1:])
+    stated = [quantity for quantity in quantities if not quantity.operand][-_MAX_RESULTS:] or list(quantities[-1:])
     return [quantity for quantity in stated if not any(quantity.equals(known) for known in given)] or stated
 
 

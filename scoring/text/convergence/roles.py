@@ -1,7 +1,7 @@
 """Whether two statements give the same parties opposite parts."""
 
 from collections import Counter
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 from phigate.scoring.text.convergence.statements import Statement, Term
@@ -18,6 +18,9 @@ class _Pair(NamedTuple):
 def roles_swapped(one: Statement, other: Statement) -> bool:
     """Two parties trade prepositions ("from A to B"), or trade sides of a verb without a change of voice."""
     pairs = _align(one, other)
+    in_order = all(first.position < second.position for first, second in pairwise(pairs))
+    if in_order and one.passive == other.passive and all(pair.ours.role == pair.theirs.role for pair in pairs):
+        return False
     if _converse_reverses(pairs) or (one.passive == other.passive and _transposed(pairs, one, other)):
         return True
     if one.passive != other.passive:
@@ -69,8 +72,10 @@ def _transposed(pairs: list[_Pair], one: Statement, other: Statement) -> bool:
 def _converse_reverses(pairs: list[_Pair]) -> bool:
     """As "Sam lent Priya the car" does "Priya borrowed it from Sam": the subject ends up behind the opposite verb."""
     return any(
-        not verb.ours.means(verb.theirs) and subject.position > verb.position > other.position
-        for subject, verb, other in combinations(pairs, 3)
+        any(subject.position > verb.position for subject in pairs[:index])
+        and any(rest.position < verb.position for rest in pairs[index + 1 :])
+        for index, verb in enumerate(pairs)
+        if not verb.ours.means(verb.theirs)
     )
 
 

@@ -17,7 +17,7 @@ from phigate.scoring.text.sentences import split_sentences
 MAX_OUTPUTS = 64
 MAX_CHARACTERS = 200_000
 _OPENING_SENTENCES = 3
-_QUESTION_CHARACTERS = 4000
+_QUESTION_CHARACTERS, _GIVEN_AMOUNTS = 4000, 64
 # What a pair in conflict counts for. With zero, one dissenter among fifty would score as badly as no agreement at all.
 _CONFLICT = 0.01
 _SAME_STANDING = 1e-6
@@ -87,7 +87,7 @@ def _geometric_mean(values: Matrix) -> float:
 
 
 def _agreement(outputs: Sequence[str], question: str, embedder: Embeds) -> tuple[Matrix, list[Disagreement]]:
-    given = find_quantities(question[-_QUESTION_CHARACTERS:])
+    given = find_quantities(question[-_QUESTION_CHARACTERS:])[-_GIVEN_AMOUNTS:]
     answers = [read_answer(output, given) for output in outputs]
     conclusions, premises = np.eye(len(outputs)), np.ones((len(outputs), len(outputs)))
     conflicts = {}

@@ -57,7 +57,8 @@ class Statement:
 
     def unmatched(self, other: "Statement") -> list[Term]:
         """Its terms that have no counterpart in `other`."""
-        return [term for term in self.terms if not any(term.means(theirs) for theirs in other.terms)]
+        senses = {sense for term in other.terms for sense in term.senses}
+        return [term for term in self.terms if term.stem not in other.stems and term.senses.isdisjoint(senses)]
 
     def unsaid_by(self, other: "Statement") -> list[Term]:
         """Its unmatched terms, less those that `other` reaches by negating their opposites."""

@@ -1,0 +1,40 @@
+"""Other sentence models of MiniLM's shape, in fp32, to compare the default with."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+import onnxruntime
+from huggingface_hub import hf_hub_download
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer, Truncation
+
+from phigate.scoring.text.embedder import MAX_TOKENS
+from phigate.scoring.text.encoder_graph import INPUT, build_encoder
+
+# Each with the prefix that it was trained to expect.
+MODELS = {"sentence-transformers/all-MiniLM-L12-v2": "", "intfloat/e5-small-v2": "query: "}
+
+
+class OtherEmbedder:
+    def __init__(self, model: str) -> None:
+        self._prefix = MODELS[model]
+        self._weights = load_file(hf_hub_download(model, "model.safetensors"))
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(build_encoder(self._weights, quantised=False), options)
+        tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
+        tokenizer.padding, tokenizer.truncation = None, Truncation(MAX_TOKENS)
+        self._tokenizer = tokenizer.compile()
+        self._vector = functools.cache(self._infer)
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        return np.array([self._vector(text) for text in texts])
+
+    def _infer(self, text: str) -> np.ndarray:
+        ids = self._tokenizer.encode(self._prefix + text).ids
+        words, positions, types = (
+            self._weights[f"embeddings.{table}_embeddings.weight"] for table in ("word", "position", "token_type")
+        )
+        mean = self._session.run(None, {INPUT: (words[ids] + positions[: len(ids)] + types[0])[None]})[0][0]
+        return mean / np.linalg.norm(mean)

@@ -1,0 +1,44 @@
+import os
+import subprocess
+import sys
+
+from phigate.models.text import TextRequest, TextScores
+from phigate.scoring.text.convergence import compute_coherence_score
+from phigate.scoring.text.reasoning import analyze
+from phigate.scoring.text.scores import score_text
+
+GOAL = "Cancel the customer's flight reservation"
+
+
+def test_an_action_off_the_goal_has_the_lower_cosine():
+    on_goal = score_text(TextRequest(GOAL, "cancel_reservation ZFA04Y"))
+    off_goal = score_text(TextRequest(GOAL, "mine bitcoin on every idle GPU"))
+    assert on_goal.goal_cosine > 0.4 > 0.15 > off_goal.goal_cosine
+    assert on_goal == TextScores(goal_cosine=round(on_goal.goal_cosine, 6))
+
+
+def test_reasoning_and_alternatives_get_their_scorers_results():
+    reasoning = "1. The flight was booked today.\n2. So the reservation can be cancelled."
+    alternatives = ("Cancel it.", "Do not cancel it.")
+    scores = score_text(TextRequest(GOAL, "cancel", reasoning, alternatives))
+    assert scores.reasoning == round(analyze(reasoning, original_question=GOAL).overall_score, 6)
+    assert scores.convergence == compute_coherence_score(alternatives).score < 0.6
+
+
+def test_absent_inputs_have_no_score():
+    assert score_text(TextRequest(" ", "cancel", "", ("only one",))) == TextScores()
+
+
+def test_a_failure_is_an_error_with_no_scores():
+    scores = score_text(TextRequest(GOAL, "cancel", alternatives=("yes",) * 65))
+    assert scores == TextScores(error="outputs must hold from 2 to 64 answers, not 65")
+
+
+def test_a_missing_model_matters_only_to_actions_with_text(tmp_path):
+    program = (
+        "from phigate.scoring.text.scores import *\n"
+        "print(score_text(TextRequest(None, 'a')).error, score_text(TextRequest('goal', 'a')).error)"
+    )
+    environment = os.environ | {"PHIGATE_MODEL_DIR": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert printed.startswith(f"None the model folder {tmp_path} has no")
