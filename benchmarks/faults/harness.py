@@ -101,7 +101,9 @@ def run(broker, connection, folder, *, events, worlds, workers, faults, seed, wi
 
 
 async def drive(fleet, topics, records, faults, report):
-    producer = AIOKafkaProducer(**fleet.connection.client_options(), enable_idempotence=True)
+    producer = AIOKafkaProducer(
+        **fleet.connection.client_options(), enable_idempotence=True, request_timeout_ms=300_000
+    )
     await producer.start()
     try:
         for index, fault in enumerate(faults):
