@@ -1,6 +1,7 @@
 """What `tail` and `explain` share: where published messages are read from, and how they look in a terminal."""
 
 import json
+import logging
 import os
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,8 @@ def transport_for(connection: "Connection", url: str | None) -> "HttpTransport |
     from phigate.streams.client.http import HttpTransport
     from phigate.streams.client.kafka import KafkaTransport
 
+    # A failure ends the command with one line of ours, which aiokafka's own log would only repeat.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     return HttpTransport(url, os.environ.get("PHIGATE_TOKEN")) if url else KafkaTransport(connection)
 
 

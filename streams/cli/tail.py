@@ -28,8 +28,7 @@ _BAND_COLOURS = {"healthy": "green", "monitor": "yellow", "pause": "red"}
     "topics",
     type=click.Choice(get_args(Topic), case_sensitive=False),
     multiple=True,
-    default=["decisions", "alerts", "rejects"],
-    help="What to show. Repeat it for several.",
+    help="What to show. Repeat it for several.  [default: decisions, alerts and, on Kafka, rejects]",
 )
 @click.option("--blocked", is_flag=True, help="Of the decisions, only blocks, and those that shadow mode let pass.")
 @click.option("--from-start", is_flag=True, help="Begin with the oldest messages that Kafka holds.")
@@ -50,7 +49,10 @@ def command(
 
     if url and from_start:
         raise click.UsageError("--from-start reads Kafka, so it cannot go with --url")
-    transport, wanted = transport_for(connection, url), list(dict.fromkeys(topics))
+    transport = transport_for(connection, url)
+    # The HTTP gate shows rejects only to operators.
+    usual: list[Topic] = ["decisions", "alerts"] if url else ["decisions", "alerts", "rejects"]
+    wanted = list(dict.fromkeys(topics)) or usual
 
     async def follow() -> None:
         if from_start and isinstance(transport, KafkaTransport):

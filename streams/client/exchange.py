@@ -70,6 +70,7 @@ class Exchange:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
         self._trouble = ""
+        self._name: str | None = None
 
     @asynccontextmanager
     async def within(self, seconds: float, what: str) -> AsyncIterator[None]:
@@ -80,7 +81,7 @@ class Exchange:
                 self._limits.add(limit)
                 yield
         except TimeoutError:
-            cause = CLOSED if self._closed else self._trouble or "is a worker running?"
+            cause = CLOSED if self._closed else self._trouble or "are Kafka and a worker running?"
             raise GateUnavailable(f"{what} within {seconds:.3g} s: {cause}") from None
         finally:
             self._limits.discard(limit)
@@ -98,6 +99,13 @@ class Exchange:
             else:
                 self._trouble = ""
                 return result
+
+    async def name(self, seconds: float) -> str:
+        """The agent's name where the caller gave none."""
+        if self._name is None:
+            async with self.within(seconds, "no answer"):
+                self._name = await self.persist(self.transport.name) or "agent"
+        return self._name
 
     async def send(self, encoded: Encoded) -> None:
         await self.persist(partial(self.transport.send, encoded))

@@ -1,7 +1,8 @@
 """Subscriptions to what the gate publishes."""
 
 import asyncio
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, Generic, Self, TypeVar
 
 from pydantic import ValidationError
@@ -83,20 +84,27 @@ class Feed(Generic[M]):
         return self
 
     def __next__(self) -> M:
-        if self._ended or (message := self._loop.block_on(self._next())) is None:
-            raise StopIteration
-        return message
+        with self._quiet_once_ended():
+            if (message := self._loop.block_on(self._next())) is not None:
+                return message
+        raise StopIteration
 
     async def __anext__(self) -> M:
-        if self._ended or (message := await self._loop.wait_on(self._next())) is None:
-            raise StopAsyncIteration
-        return message
+        with self._quiet_once_ended():
+            if (message := await self._loop.wait_on(self._next())) is not None:
+                return message
+        raise StopAsyncIteration
 
-    @property
-    def _ended(self) -> bool:
+    @contextmanager
+    def _quiet_once_ended(self) -> Iterator[None]:
+        """Another thread may close the gate at any moment, which ends a feed and is no error."""
         if self._reader is None:
             raise InputError("enter a feed with `with` or `async with` before reading it")
-        return self._reader.cancelled()
+        try:
+            yield
+        except InputError:
+            if not self._reader.cancelled():
+                raise
 
     async def _open(self) -> None:
         live = asyncio.get_running_loop().create_future()

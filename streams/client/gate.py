@@ -157,10 +157,7 @@ class AsyncGate(Scope):
         return decision
 
     async def _name(self) -> str:
-        if self.agent is not None:
-            return self.agent
-        async with self._exchange.within(self.timeout, "no answer"):
-            return await self._exchange.persist(self._exchange.transport.name) or "agent"
+        return await self._exchange.name(self.timeout) if self.agent is None else self.agent
 
     def _event(self, kind: str, **fields: Any) -> Encoded:
         encoded = encode(kind, **{"world": self.world, "id": new_id(), **fields})

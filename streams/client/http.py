@@ -36,12 +36,10 @@ class HttpTransport(Transport):
         if token and not (token.isascii() and token.isprintable()):
             raise InputError("a token is one line of ASCII")
         self._headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
-        self._me: dict[str, Any] | None = None if token else {"name": None}
         self._session: aiohttp.ClientSession | None = None
 
     async def name(self) -> str | None:
-        self._me = self._me or await self._get("me", [])
-        return cast(str | None, self._me["name"])
+        return (await self._get("me", [])).get("name") if "Authorization" in self._headers else None
 
     async def send(self, encoded: Encoded) -> None:
         if encoded.event.type == "action":

@@ -61,7 +61,9 @@ class Reader:
         names = Topics(connection.prefix)
         self._kinds = {TopicPartition(names.name(topic), number): topic for topic, number in places}
         self._behind: dict[TopicPartition, int] = {}
-        self._consumer = AIOKafkaConsumer(**connection.client_options(), enable_auto_commit=False, retry_backoff_ms=20)
+        self._consumer = AIOKafkaConsumer(
+            **connection.client_options(), enable_auto_commit=False, auto_offset_reset="none"
+        )
 
     @classmethod
     @asynccontextmanager

@@ -54,6 +54,8 @@ class LocalTransport(Transport):
 
     async def send(self, encoded: Encoded) -> None:
         self._ticker = self._ticker or asyncio.create_task(self._keep_time())
+        # As a real send would, so that an agent which retries in a loop lets the one that it waits for finish.
+        await asyncio.sleep(0)
         event = encoded.event
         outputs = self._step(event, await self._text_scores(event), encoded.raw)
         if event.type != "action":

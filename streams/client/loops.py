@@ -4,8 +4,8 @@ import asyncio
 import os
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import CancelledError, Future
-from contextlib import suppress
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 from phigate.models.errors import InputError
@@ -27,6 +27,17 @@ class CallersLoop:
     def call(self, function: Callable[[], object]) -> None:
         """Runs `function` on the loop, ahead of any later work, whatever is cancelled meanwhile."""
         function()
+
+
+class _Threads(ThreadPoolExecutor):
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        try:
+            return super().submit(function, *args, **kwargs)
+        except RuntimeError:
+            # Python ends its thread pools before `atexit`, where a last outcome may still need a host name looked up.
+            done: Future[T] = Future()
+            done.set_result(function(*args, **kwargs))
+            return done
 
 
 class OwnLoop:
@@ -57,6 +68,10 @@ class OwnLoop:
         future = self._submit(work)
         try:
             return await asyncio.wrap_future(future)
+        except asyncio.CancelledError:
+            if (caller := asyncio.current_task()) and not caller.cancelling():
+                raise InputError(CLOSED) from None
+            raise
         finally:
             # At once, so that the work is cancelled ahead of anything that the caller hands over next.
             future.cancel()
@@ -84,16 +99,24 @@ class OwnLoop:
             return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def _start(self) -> None:
-        self._loop = loop = asyncio.new_event_loop()
+        self._loop = asyncio.new_event_loop()
+        self._loop.set_default_executor(_Threads(thread_name_prefix="phigate"))
         self._process = os.getpid()
-
-        def run() -> None:
-            with asyncio.Runner(loop_factory=lambda: loop) as runner:
-                runner.run(self._stop.wait())
-
-        self._thread = threading.Thread(target=run, name="phigate", daemon=True)
+        self._thread = threading.Thread(target=self._run, args=[self._loop], name="phigate", daemon=True)
         self._thread.start()
         self._at_start()
+
+    def _run(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Not `asyncio.run`, which needs a new thread in order to stop, and may get none when the program ends."""
+        with closing(loop):
+            loop.run_until_complete(self._serve())
+            loop.run_until_complete(loop.shutdown_asyncgens())
+
+    async def _serve(self) -> None:
+        await self._stop.wait()
+        for task in (others := asyncio.all_tasks() - {asyncio.current_task()}):
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
 
 
 Loop = CallersLoop | OwnLoop
