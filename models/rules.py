@@ -1,5 +1,6 @@
 """CEL expressions: compiled once, and evaluated so that an error can never pass for an answer."""
 
+import math
 import operator
 import re
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ _STRING = re.compile(r"""[rR](?:"[^"]*"|'[^']*')|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\
 _LOOP = re.compile(r"\b(?:all|exists|exists_one|map|filter)\s*(?:\(|//)")
 _MISSING_KEY = re.compile(r'NOT_FOUND: Key not found in map : "(.*)"')
 _STATUS = re.compile(r"^[A-Z_]+: (?:ERROR: <input>:\d+:\d+: )?| \[[A-Z_]+\]$| \(in container ''\)")
+_OPTIONAL_RESULT = "the result is an optional value; end it with .orValue(...)"
 _BOOL, _ERROR, _DYN = cel.Type.BOOL, cel.Type.ERROR, cel.Type.DYN
 _REMEMBERED_ANSWERS, _REMEMBERED_BYTES = 1024, 256
 
@@ -43,17 +45,36 @@ def _mixed_arithmetic() -> cel.CelExtension:
     )
 
 
+def _total(numbers: list[Any]) -> float:
+    if any(type(number) not in (int, float) for number in numbers):
+        raise ValueError("sum() takes a list of numbers")
+    return math.fsum(numbers)
+
+
+def _list_sum() -> cel.CelExtension:
+    """CEL has no way to add up a list. The result is dynamic so that it compares with an int or a double."""
+    overload = cel.Overload("list_sum", _DYN, [cel.Type.LIST], is_member=True, impl=_total)
+    return cel.CelExtension("list_sum", [cel.FunctionDecl("sum", [overload])])
+
+
 @cache
 def _environment(variables: tuple[str, ...], trusted: bool) -> cel.Env:
     extensions: list[Any] = [_mixed_arithmetic()]
     if trusted:
         extensions += [ext_bindings.ExtBindings(), ext_lists.ExtLists(), ext_math.ExtMath(), ext_strings.ExtStrings()]
-        extensions.append(ext_optional.ExtOptional())
+        extensions += [ext_optional.ExtOptional(), _list_sum()]
     return cel.NewEnv(variables=dict.fromkeys(variables, _DYN), extensions=extensions)
 
 
 def _first_line(error: object) -> str:
     return _STATUS.sub("", str(error).partition("\n")[0])
+
+
+def _plain(value: Any) -> Any:
+    """The library's `plain_value` ends the process on a map that holds an optional or a malformed string."""
+    if type(value) is dict:
+        return {key: _plain(item.value()) for key, item in value.items()}
+    return [_plain(item.value()) for item in value] if type(value) is list else value
 
 
 class Expression:
@@ -91,12 +112,15 @@ class Expression:
                 return Fault("a string holds a NUL character")
             result = self._program.eval(data=data)
             if result.type() != _ERROR:
-                return result.plain_value()
-        except (RuntimeError, TypeError, ValueError, OverflowError) as error:  # such as the iteration budget
-            return Fault(_first_line(error))
-        if missing := _MISSING_KEY.fullmatch(result.value()):
+                return _plain(result.value())
+            problem = result.value()
+        except (RuntimeError, SystemError, TypeError, ValueError, OverflowError) as error:
+            # Such as the iteration budget, or a result that has no Python form.
+            problem = error.__cause__ or error
+            return Fault(_OPTIONAL_RESULT if "Unimplemented type" in str(problem) else _first_line(problem))
+        if missing := _MISSING_KEY.fullmatch(problem):
             return Fault(f"{missing[1]} is missing", missing[1])
-        return Fault(_first_line(result.value()))
+        return Fault(_first_line(problem))
 
     def test(self, data: Mapping[str, Any]) -> bool | Fault:
         """True, False or a Fault. Compare with `is`: a Fault is truthy."""
