@@ -66,10 +66,16 @@ class Step(Setting):
             detail = reasons or f"R = {decision['riskScore']:.2f}"
             yield f"expected {self.expect}, but was {status} ({detail})"
             return
-        named = {name for reason in decision["reasons"] for name in (reason["code"], cause_of(reason))}
+        named = {name for reason in decision["reasons"] for name in _names_of(reason)}
         wanted = [self.because] if isinstance(self.because, str) else self.because or []
         if absent := [name for name in wanted if name not in named]:
             yield f"was blocked, but not because of {', '.join(absent)} ({reasons})"
+
+
+def _names_of(reason: dict[str, Any]) -> tuple[str, ...]:
+    """A rule with a mistake in it fails every call, and that must not pass for the rule at work."""
+    unchecked = reason["message"].startswith(f"{cause_of(reason)} cannot be checked")
+    return (reason["code"],) if unchecked else (reason["code"], cause_of(reason))
 
 
 class Case(Setting):
