@@ -139,11 +139,17 @@ def _timings(analyze: Analyze, solutions: list[Solution]) -> Iterator[Row]:
         yield f"A {length}-step trace, median CPU time", "", target, f"{1000 * statistics.median(seconds):.0f} ms"
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--peer", action="store_true")
+    parser.add_argument("--peer", action="store_true", help="measure cot-coherence")
+    parser.add_argument("--times", action="store_true", help="measure only the times")
     options = parser.parse_args()
-    peer = importlib.import_module("cot_coherence").analyze if options.peer else None
-    for row in _measure(peer, options.data) if peer else rows(options.data):
-        print(*row, sep=" | ")
+    analyze = importlib.import_module("cot_coherence" if options.peer else "phigate.scoring.text.reasoning").analyze
+    solutions = read_solutions(options.data, "held out")
+    for row in _timings(analyze, solutions) if options.times else _measure(analyze, options.data):
+        print(*filter(None, row), sep=" | ", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -21,6 +21,7 @@ _BULLET = re.compile(r"^[ \t]{0,8}[-*+•][ \t]", re.MULTILINE)
 _STEP_TAG = re.compile(r"</?step(?:[ _-]?\d{1,5}|\s[^<>]{0,200})?>", re.IGNORECASE)
 _WRAPPER_TAG = re.compile(r"</?(?:thinking|think|reasoning|steps|answer)(?:\s[^<>]{0,200})?>", re.IGNORECASE)
 _QUOTES = {"&quot;": '"', "&apos;": "'"}
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]{0,32}m")
 _BLANK_LINE = re.compile(r"\n[ \t]*+\n")
 
 
@@ -49,8 +50,9 @@ def parse_trace(trace_input: TraceInput) -> list[ReasoningStep]:
 
 
 def clean(text: str) -> str:
-    """`text` with plain line ends, no byte order mark, and no lone surrogate, which JSON cannot hold."""
-    return text.encode(errors="replace").decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    """`text` with plain line ends, and no byte order mark, colour code or lone surrogate."""
+    encodable = text.encode(errors="replace").decode("utf-8-sig")
+    return _COLOUR_CODE.sub("", encodable).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _refuse_past(limit: int, count: int, unit: str) -> None:

@@ -16,6 +16,7 @@ def texts(text, **options):
         "\ufeffSTEP 1 - Look\r\n\r\nSTEP 2 - Leap\r\n",
         "**Step 1:** Look\n**Step 2**: Leap",
         "1. Look\n2) Leap",
+        "\x1b[1m1.\x1b[0m Look\n2. \x1b[31mLeap\x1b[0m",
         "<step>Look</step><step n='2'>Leap</step>",
         "<thinking>\n<step>Look</step>\n<step>Leap</step>\n</thinking>",
         "<thinking>Look\n\nLeap</thinking>",
