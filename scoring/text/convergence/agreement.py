@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from phigate.models.convergence import Conflict
 from phigate.scoring.text.convergence.answers import Answer
-from phigate.scoring.text.convergence.choices import choose_differently, closeness, part_ways, spells_out
+from phigate.scoring.text.convergence.choices import choose_differently, closeness, name_others, part_ways, spells_out
 from phigate.scoring.text.convergence.polarity import opposed_senses, opposes, verdict
 from phigate.scoring.text.convergence.quantities import results, same_amounts
 from phigate.scoring.text.convergence.roles import roles_swapped
@@ -59,7 +59,7 @@ def _compare_conclusions(one: Answer, other: Answer, embedder: Embeds) -> tuple[
     if conflict := _contradiction(ours, theirs):
         return 0, conflict
     if calculated:
-        return 1, None
+        return 1, "choice" if name_others(ours, theirs) else None
     if choose_differently(ours, theirs, embedder) or (_fork(one, other) and part_ways(ours, theirs, embedder)):
         return 0, "choice"
     return 1 if same_reply else _likeness(ours, theirs, all(amounts), embedder), None

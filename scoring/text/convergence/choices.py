@@ -13,34 +13,24 @@ _TWIN_WORDS, _TWIN_PHRASES, _TWIN_VERBS = 0.75, 0.6, 0.48
 def choose_differently(one: Statement, other: Statement, embedder: Embeds) -> bool:
     if spells_out(one, other) or spells_out(other, one):
         return False
-    ours, theirs = _picked(one, other), _picked(other, one)
-    return (
-        _name_others(ours, theirs, one, other)
-        or _pick_other_sides(one, other)
-        or _substitute(ours, theirs, one, other, embedder)
-    )
+    return name_others(one, other) or _pick_other_sides(one, other) or _substitute(one, other, embedder)
 
 
 def _picked(one: Statement, other: Statement) -> list[Term]:
     return [term for term in one.unsaid_by(other) if not term.negated]
 
 
-def _name_others(ours: Sequence[Term], theirs: Sequence[Term], one: Statement, other: Statement) -> bool:
+def name_others(one: Statement, other: Statement) -> bool:
     """Each names something that the other does not. A sentence's first word may be a name that looks like none."""
-
-    def names(terms: Sequence[Term], statement: Statement) -> tuple[list[Term], list[Term]]:
-        leading = [
-            term for term in terms if statement.text.lower().startswith(term.text) and _may_be_name(term, statement)
-        ]
-        return [term for term in terms if term.name], leading
-
-    (our_names, our_leading), (their_names, their_leading) = names(ours, one), names(theirs, other)
-    pairs = [(a, b) for a in our_names for b in their_names + their_leading]
-    pairs += [(a, b) for a in our_leading for b in their_names]
-    return any(not _abbreviates(a, b) for a, b in pairs)
+    ours, theirs = (
+        [term for term in _picked(a, b) if term.name or _may_be_name(term, a)] for a, b in ((one, other), (other, one))
+    )
+    return any((a.name or b.name) and not _abbreviates(a, b) for a in ours for b in theirs)
 
 
 def _may_be_name(term: Term, statement: Statement) -> bool:
+    if not statement.text.lower().startswith(term.text):
+        return False
     starts_longer_name = any(following.name and not following.role for following in statement.terms[1:2])
     return term.part != "verb" and not term.senses and not starts_longer_name and not term.text.endswith(("ing", "ly"))
 
@@ -71,10 +61,9 @@ def _sides(statement: Statement) -> dict[int, set[int]]:
     return sides
 
 
-def _substitute(
-    ours: Sequence[Term], theirs: Sequence[Term], one: Statement, other: Statement, embedder: Embeds
-) -> bool:
+def _substitute(one: Statement, other: Statement, embedder: Embeds) -> bool:
     """The same sentence but for one slot, filled with something else."""
+    ours, theirs = _picked(one, other), _picked(other, one)
     if not (0 < len(ours) <= 2 and 0 < len(theirs) <= 2) or _frame(one, ours) != _frame(other, theirs):
         return False
     if any(term.negated for term in one.terms) != any(term.negated for term in other.terms):

@@ -31,6 +31,8 @@ CONFLICTS = {
     ],
     "choice": [
         ("Paris", "London"),
+        ("Refund $50.", "Charge $50."),
+        ("Send 3 * 4 = 12 dollars to Alice.", "Send 3 * 4 = 12 dollars to Bob."),
         ("The answer is A.", "The answer is B."),
         ("Upgrade to 2.3.1.", "Upgrade to 2.3.4."),
         ("Restart the web server.", "Upgrade the web server."),
