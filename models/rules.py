@@ -12,6 +12,7 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
 
 from phigate.models import limits
+from phigate.models.comparisons import all_hold, comparisons_in
 
 _STRING = re.compile(r"""[rR](?:"[^"]*"|'[^']*')|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 _LOOP = re.compile(r"\b(?:all|exists|exists_one|map|filter)\s*(?:\(|//)")
@@ -86,7 +87,8 @@ class Expression:
         try:
             self._program = _environment(variables, trusted).compile(source)
         except RuntimeError as error:
-            raise ValueError(f"`{' '.join(source.split())}` is not valid CEL: {_first_line(error)}") from None
+            hint = "; it holds a no-break space or a curly quote" if re.search("[\xa0‘’“”]", source) else ""
+            raise ValueError(f"`{' '.join(source.split())}` is not valid CEL: {_first_line(error)}{hint}") from None
         self.source = source
         # Triple quotes and comments are rare, and leaving their text in can only add names, never hide one.
         self._code = source if re.search("\"\"\"|'''|//", source) else _STRING.sub('""', source)
@@ -138,10 +140,13 @@ class Rule:
         self.reads = self.names if only_those else None
         """The only attributes that the answer depends on; None if it may depend on any."""
         self._order = sorted(self.names) if only_those else None
+        self._comparisons = comparisons_in(source)
         self._answers: dict[bytes, bool | Fault] = {}
 
     def test(self, values: Mapping[str, Any]) -> bool | Fault:
         """True, False or a Fault, whose `missing` is set only if the entity itself lacks that attribute."""
+        if self._comparisons is not None and (holds := all_hold(self._comparisons, values)) is not None:
+            return holds
         if self._order is not None:
             values = {name: values[name] for name in self._order if name in values}
         key = orjson.dumps(values)
@@ -151,7 +156,7 @@ class Rule:
             if len(key) <= _REMEMBERED_BYTES:
                 if len(self._answers) >= _REMEMBERED_ANSWERS:
                     self._answers.clear()
-                self._answers[key] = answer
+                self._answers[bytes(memoryview(key))] = answer  # a copy: orjson's own holds 4 KB
         return answer
 
     def _evaluate(self, values: Mapping[str, Any]) -> bool | Fault:
