@@ -24,7 +24,7 @@ _SEVERITY_OF_BAND = {"healthy": "low", "monitor": "high", "pause": "critical"}
 
 
 def encode(message: dict[str, Any]) -> bytes:
-    """A message as JSON, in a bytes object of its own size: orjson's keeps a spare kilobyte or more."""
+    """A message as JSON, in a bytes object of its own size: orjson's holds 4 KB however short it is."""
     return bytes(memoryview(orjson.dumps(message, option=orjson.OPT_UTC_Z)))
 
 

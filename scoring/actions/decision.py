@@ -143,6 +143,6 @@ def _record(world: World, proposal: Proposal, decided: Decided, lease: float) ->
     action = proposal.action
     tool = world.policy.tools.get(action.name)
     if not action.dry_run and (not decided.allowed or (tool is not None and tool.observes)):
-        decided.content, decided.text = proposal.content, proposal.text
+        decided.content, decided.text = bytes(memoryview(proposal.content)), proposal.text
         decided.deadline = action.deadline.timestamp() if action.deadline is not None else None
     world.history.record(action.id, proposal.digest, decided, world.now + lease)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import os
 import signal
 from pathlib import Path
@@ -79,15 +78,13 @@ def command(
 
 async def _serve(settings: "WorkerSettings", web: "WebServer") -> None:
     from phigate.streams.worker import Worker
+    from phigate.streams.worker.memory import tame_collector
 
     serving = asyncio.current_task()
     assert serving is not None
     for stop in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(stop, serving.cancel)
-    # The modules just loaded will never be garbage, so no collection need pause a decision to look at them.
-    gc.freeze()
-    # Most new objects are state that stays, so frequent collections would find nothing.
-    gc.set_threshold(10_000)
+    tame_collector()
     with contextlib.suppress(asyncio.CancelledError):
         async with Worker(settings) as worker, web.serving(worker):
             await worker.wait()
