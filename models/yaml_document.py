@@ -113,6 +113,8 @@ def _syntax_problem(error: MarkedYAMLError) -> str:
     line = mark.buffer[mark.pointer - mark.column :].partition("\n")[0]
     if "\t" in line[: mark.column + 1] and "\\t" in problem:
         problem += "; indent with spaces, not tabs"
+    elif "\xa0" in mark.buffer[: mark.pointer] + line:
+        problem += "; the file holds no-break spaces, which YAML does not take for spaces"
     elif _NEEDS_QUOTES.search(line) and "duplicate key" not in problem:
         problem += f"; {_QUOTE_IT}"
     return f"line {mark.line + 1}: {problem}"

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 import click
 
@@ -51,44 +51,68 @@ def command(
     from phigate.streams.replay import compare, read_events, read_runs, replay
 
     new, key = load_policy(policy), os.environ.get("PHIGATE_OPERATOR_KEY") or None
-    entries = (read_runs if file_format == "openai" else read_events)(file, start)
-    if sys.stderr.isatty():
-        entries = _with_progress(entries, file)
-    results = compare(entries, load_policy(against), new, key) if against else replay(entries, new, key)
-    if not _print(results, as_json=as_json, only_flips=against is not None):
+    old = load_policy(against) if against else None
+    with _Screen(file) as screen:
+        entries = screen.following((read_runs if file_format == "openai" else read_events)(file, start))
+        results = replay(entries, new, key) if old is None else compare(entries, old, new, key)
+        clean = _print(results, screen, as_json=as_json, only_flips=old is not None)
+    if not clean:
         raise click.exceptions.Exit(2)
 
 
-def _with_progress(entries: Iterable["Entry"], file: BinaryIO) -> Iterator["Entry"]:
-    """Decisions that scroll past show the progress by themselves, and a bar would break into them."""
-    from tqdm import tqdm
+class _Screen:
+    """Prints lines, and on a terminal keeps a progress bar below them."""
 
-    size = os.fstat(file.fileno()).st_size if file.seekable() else None
-    hidden = sys.stdout.isatty()
-    with tqdm(total=size, unit="B", unit_scale=True, delay=_PROGRESS_AFTER_SECONDS, leave=False, disable=hidden) as bar:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._bar: Any = None
+        self._bar_shown = False
+        self._shared = sys.stdout.isatty()
+
+    def __enter__(self) -> Self:
+        if sys.stderr.isatty():
+            from tqdm import tqdm
+
+            size = os.fstat(self._file.fileno()).st_size if self._file.seekable() else None
+            unit = "B" if size else " events"
+            self._bar = tqdm(total=size, unit=unit, unit_scale=True, delay=_PROGRESS_AFTER_SECONDS, leave=False)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def following(self, entries: Iterable["Entry"]) -> Iterator["Entry"]:
         for entry in entries:
-            bar.update(len(entry.raw) + 1)
+            if (bar := self._bar) is not None and bar.update(self._file.tell() - bar.n if bar.total else 1):
+                self._bar_shown = True
             yield entry
 
+    def echo(self, line: str | bytes, *, err: bool = False) -> None:
+        if self._bar_shown and (err or self._shared):
+            self._bar.clear()
+            self._bar_shown = False
+        click.echo(line, err=err)
 
-def _print(results: Iterable["bytes | Flip | BadLine"], *, as_json: bool, only_flips: bool) -> bool:
+
+def _print(results: Iterable["bytes | Flip | BadLine"], screen: _Screen, *, as_json: bool, only_flips: bool) -> bool:
     """Returns whether every line was good."""
     from orjson import loads
 
     from phigate.streams.replay import BadLine, Flip
-    from phigate.streams.replay.report import Report, printable
+    from phigate.streams.replay.report import Report, json_line, printable
 
     report, clean = Report(), True
     for result in results:
         if isinstance(result, BadLine):
             clean = False
-            click.echo(printable(result), err=True)
+            screen.echo(printable(result), err=True)
         elif isinstance(result, Flip):
-            click.echo(b'{"old":%b,"new":%b}' % result if as_json else report.flip(*map(loads, result)))
+            screen.echo(json_line(b'{"old":%b,"new":%b}' % result) if as_json else report.flip(*map(loads, result)))
         elif only_flips:
             report.unflipped()
         else:
-            click.echo(result if as_json else report.decision(loads(result)))
+            screen.echo(json_line(result) if as_json else report.decision(loads(result)))
     if not as_json:
-        click.echo(report.flip_summary() if only_flips else report.summary())
+        screen.echo(report.flip_summary() if only_flips else report.summary())
     return clean

@@ -44,7 +44,13 @@ def parsed(raw: bytes) -> Event | InvalidEvent:
     try:
         return parse_event(raw)
     except InvalidEvent as error:
-        return error.with_traceback(None)
+        return InvalidEvent(f"{error}{hint}", raw, {}) if (hint := layout_hint(raw)) else error.with_traceback(None)
+
+
+def layout_hint(raw: bytes) -> str:
+    """The end of the message for a bad line that begins an array, or an object laid out over many lines."""
+    opens = raw.strip() == b"{" or raw.lstrip().startswith(b"[")
+    return "; write one object on each line, as `jq -c` does, with no array around them" if opens else ""
 
 
 def read_events(file: BinaryIO, start: float | None = None) -> Iterator[Entry]:

@@ -9,7 +9,7 @@ import orjson
 from phigate.models.errors import InputError
 from phigate.models.fields import check_json
 from phigate.models.wire import InvalidEvent
-from phigate.streams.replay.entries import Entry, numbered_lines, parsed
+from phigate.streams.replay.entries import Entry, layout_hint, numbered_lines, parsed
 
 RUN_BYTES = 64 * 1024 * 1024
 AGENT = "assistant"
@@ -55,7 +55,7 @@ def read_runs(file: BinaryIO, start: float | None = None) -> Iterator[Entry]:
             if (first := first_lines.setdefault(_name_of(run), number)) != number:
                 raise InputError(f"id: the run on line {first} has the same id")
         except InputError as error:
-            yield Entry(number, line, InvalidEvent(str(error), line, {}), now)
+            yield Entry(number, line, InvalidEvent(f"{error}{layout_hint(line)}", line, {}), now)
             continue
         for event in events:
             raw = orjson.dumps(event)

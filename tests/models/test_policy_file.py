@@ -98,6 +98,8 @@ MISTAKES = [
     ("epsilon: 0.2\nepsilon: 0.9", "line 2: found duplicate key"),
     ("epsilon: 0.2\n---\nbudget: 1", "line 2"),
     ("sources:\n\tmonitor: 1", "spaces, not tabs"),
+    ("mode:\xa0shadow\nbudget: 1", "no-break spaces"),
+    ("constraints: [{id: a, severity: low, kind: k, never: self.a == “b”}]", "curly quote"),
     ("epsilon: 60", "epsilon: should be less than or equal to 1"),
     ("epsilon: 0,6", "epsilon: should be a valid number"),
     ("epsilon: .nan", "epsilon"),

@@ -85,6 +85,18 @@ def test_a_unicode_line_separator_in_a_text_does_not_split_its_line():
     assert statuses(replay([claim(), action("a", args={"note": "one\u2028two\x85"})], "--json")) == [("a", "allowed")]
 
 
+def test_a_unicode_line_separator_does_not_split_a_decision():
+    [decision] = decisions(replay([claim(), action("a", believes="one\u2028two\x85")], "--json"))
+    assert "one\u2028two\x85" in decision["reasons"][0]["message"]
+
+
+@pytest.mark.parametrize("file_format", ["events", "openai"])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array_is_refused_with_the_fix(file_format, indent):
+    result = replay([json.dumps([json.loads(line) for line in LOG], indent=indent)], "--format", file_format)
+    assert "one object on each line" in result.stderr.splitlines()[0]
+
+
 def test_bad_lines_are_numbered_and_lose_no_other():
     lines = [claim(), "", "{oops", action("malformed", lease="soon"), event("outcome", "o", action="none", ok=True)]
     result = replay(
@@ -131,7 +143,7 @@ def test_an_invalid_policy_decides_nothing(policy):
 
 def test_escape_codes_in_the_log_are_shown_and_not_obeyed():
     result = replay([claim(), action("a", believes="\x9b2J"), action("\x1b[2J\nallowed")], color=True)
-    assert not {"\x9b2J", "\x1b[2J", "\nallowed"} & {result.output[i : i + n] for i in range(2000) for n in (3, 4, 8)}
+    assert not any(code in result.output for code in ("\x9b2J", "\x1b[2J", "\nallowed"))
     assert "\\x1b[2J\\nallowed" in result.stdout
 
 
