@@ -88,14 +88,18 @@ def _check_branches(event: Event, caller: Caller) -> None:
     """Merging or discarding another's branch would change its beliefs, or settle a contradiction."""
     if caller.role == "operator":
         return
-    written = {}
-    if event.type == "claim" and event.branch not in (None, TRUNK):
+    written: dict[str, str] = {}
+    if event.type == "claim" and event.branch is not None and event.branch != TRUNK:
         written = {"branch": event.branch}
     elif event.type == "branch":
         written = {"branch": event.branch} | ({} if event.parent == TRUNK else {"parent": event.parent})
     for field, branch in written.items():
-        if not str(branch).startswith(f"{caller.name}/"):
-            raise _forbidden(f"{field}: this token may change only branches whose names start with '{caller.name}/'")
+        owner, slash, rest = branch.partition("/")
+        # A contradiction forks ENTITY/ATTRIBUTE@SOURCE, and a token may be named like an entity.
+        if owner != caller.name or not slash or "@" in rest:
+            raise _forbidden(
+                f"{field}: this token may change only branches named {caller.name}/NAME, with no @ in NAME"
+            )
 
 
 def _signed(event: PolicyEvent | Resolve | Approve, caller: Caller, key: str) -> Event:

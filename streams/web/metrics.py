@@ -56,6 +56,7 @@ class Metrics(Collector):
         lag = {str(partition): events for partition, events in worker.lag().items()}
         yield _by("partition", lag, GaugeMetricFamily, "phigate_lag_events", "Events in the log and not committed.")
         yield _by("band", self._bands(), GaugeMetricFamily, "phigate_worlds", "Worlds on this worker.")
+        yield GaugeMetricFamily("phigate_partitions", "Partitions that the whole gate has.", worker.partitions)
         yield GaugeMetricFamily("phigate_partitions_owned", "Partitions being decided here.", len(worker.engines()))
         yield GaugeMetricFamily("phigate_ready", "1 if /readyz answers 200.", int(worker.ready))
         requests = CounterMetricFamily("phigate_http_requests", "HTTP requests answered.", labels=["route", "status"])

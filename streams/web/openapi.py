@@ -9,12 +9,16 @@ import orjson
 from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
+from phigate.streams.schemas.json_schemas import WireSchema
 from phigate.streams.web.api import ROUTES, Route
 from phigate.streams.web.refusal import Error
 
 _ERRORS = (
     "400, 408, 413, 415: the request is at fault. 401: no valid token. 403: the token may not do this. "
     "404: no such world, entity or decision. 503, 504: not now; the same request is safe to send again."
+)
+_NAMES = (
+    "With a token, a claim's `source`, an action's `agent` and an approval's `by` are its name, and may be left out."
 )
 _OPEN_ROUTES = {
     "/healthz": ("health", "200 while the process is alive."),
@@ -33,7 +37,9 @@ def openapi_document() -> bytes:
         if shape
     }
     found, definitions = TypeAdapter.json_schemas(
-        [(key, mode, TypeAdapter(shape)) for key, shape in types.items()], ref_template="#/components/schemas/{model}"
+        [(key, mode, TypeAdapter(shape)) for key, shape in types.items()],
+        ref_template="#/components/schemas/{model}",
+        schema_generator=WireSchema,
     )
     content = {key: {"application/json": {"schema": schema}} for (key, _), schema in found.items()}
     paths = {route.path: {route.method.lower(): _operation(route, content)} for route in ROUTES}
@@ -42,7 +48,7 @@ def openapi_document() -> bytes:
         paths[path] = {"get": {"operationId": name, "summary": summary, "security": [], "responses": replies}}
     document = {
         "openapi": "3.1.0",
-        "info": {"title": "phigate HTTP gate", "version": version("phigate")},
+        "info": {"title": "phigate HTTP gate", "version": version("phigate"), "description": _NAMES},
         "security": [{"token": []}],
         "paths": paths,
         "components": {
@@ -50,14 +56,13 @@ def openapi_document() -> bytes:
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
-    # The same characters, for the regular expressions that have no Unicode classes, such as Python's.
-    return orjson.dumps(document).replace(rb"\\p{Cc}", rb"\\x00-\\x1f\\x7f-\\x9f")
+    return orjson.dumps(document)
 
 
 def _operation(route: Route, content: dict[str, Any]) -> dict[str, Any]:
     summary, _, description = (inspect.getdoc(route.handler) or "").partition("\n\n")
     reply = content.get(f"{route.path} reply", {"text/event-stream": {"schema": {"type": "string"}}})
-    parameters = route.parameters.model_json_schema()
+    parameters = route.parameters.model_json_schema(schema_generator=WireSchema)
     operation = {
         "operationId": route.handler.__name__,
         "summary": summary,

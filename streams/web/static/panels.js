@@ -11,6 +11,7 @@ const COUNTS = {
   staleClaims: "stale claim",
 };
 const BEYOND_APPROVAL = ["deadline", "unscorable", "unknown_tool", "invalid"];
+const ENDINGS = { allowed: ["done", "failed"], blocked: ["ran anyway", "gave up"] };
 const VALUE_LENGTH = 200;
 const ENTITIES_SHOWN = 6;
 
@@ -52,7 +53,7 @@ function decision(item, can) {
     item.agent,
     item.dryRun && "dry run",
     item.approval && `${item.status === "allowed" ? "approved" : "reviewed"} by ${item.approval.by}`,
-    item.outcome && (item.outcome.ok ? "done" : "failed"),
+    item.outcome && ENDINGS[item.status][item.outcome.ok ? 0 : 1],
   ];
   const summary = el(
     "summary",

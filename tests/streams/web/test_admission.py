@@ -78,6 +78,7 @@ def test_a_token_speaks_only_under_its_name(role, kind, field):
     [
         ("branch", {"branch": "another/b", "op": "merge"}),
         ("branch", {"branch": "meddler/b", "op": "discard"}),
+        ("branch", {"branch": "me/status@inventory", "op": "merge"}),
         ("branch", {"parent": "another/b"}),
         ("claim", {"branch": "another/b"}),
     ],

@@ -207,5 +207,6 @@ def test_metrics_count_decisions_and_name_no_world(local, world):
     after = scrape()
     assert after["phigate_worlds", "healthy"] >= 1
     assert (after["phigate_ready",], after["phigate_partitions_owned",]) == (1, 2)
+    assert after["phigate_partitions",] == 2
     assert ("phigate_lag_events", "1") in after
     assert world not in local.get("/metrics").body
