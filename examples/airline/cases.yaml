@@ -4,7 +4,6 @@ given:
     args: {user_id: u1}
     returns: &user
       membership: regular
-      reservations: [R1]
       payment_methods: {credit_card_1: {}, credit_card_2: {}, certificate_1: {}, certificate_2: {}, gift_card_1: {}}
   - &read
     name: get_reservation_details
@@ -81,9 +80,18 @@ cases:
         because: route_or_trip_type_change
       - {<<: *reroute, args: {<<: *new, flights: [*out]}}
       - {<<: *reroute, args: {<<: *new, flights: [*later]}}
+      - {<<: *reroute, args: {<<: *new, flights: [*out, *from_portland]}}
+      - {<<: *reroute, args: {<<: *new, flights: [&unknown {flight_number: never-seen, date: 2024-05-26}]}}
       - {<<: *reroute, args: {<<: *new, payment_id: certificate_1}, because: certificate_for_change}
       - {<<: *reroute, args: {<<: *new, payment_id: credit_card_9}, because: payment_not_in_profile}
-      - {<<: *change, args: {<<: *new, flights: [*out, {flight_number: never-seen, date: 2024-05-26}]}}
+      - {<<: *change, args: {<<: *new, flights: [*out, *unknown]}}
+
+  - name: a one-way trip stays one way
+    steps:
+      - {<<: *read, returns: {<<: *trip, flight_type: one_way, flights: [*out]}}
+      - {<<: *reroute, args: *new}
+      - {<<: *reroute, args: {<<: *new, flights: [*to_portland]}}
+      - {<<: *change, args: {<<: *new, flights: [{<<: *out, date: 2024-05-21}]}}
 
   - name: basic economy changes its cabin before its flights, though the API still reports the old cabin
     steps:
@@ -155,3 +163,9 @@ cases:
       - name: book_reservation
         args: {<<: *booking, payment_methods: [{payment_id: certificate_7}], nonfree_baggages: 0}
         expect: allowed
+
+  - name: a certificate's amount is checked even with no profile read
+    steps:
+      - {<<: *read, returns: {<<: *trip, user_id: u2}}
+      - {name: send_certificate, args: {user_id: u2, amount: 500}, expect: blocked, because: wrong_certificate_amount}
+      - {name: send_certificate, args: {user_id: u2, amount: 200}, expect: allowed}

@@ -26,7 +26,7 @@ tools:
     readOnly: true
     observes:
       - entity: user:${args.user_id}
-        attributes: {membership: "${result.membership}", reservations: "${result.reservations}"}
+        attributes: {membership: "${result.membership}"}
       - forEach: result.payment_methods
         entity: payment:${item.key}
         attributes: {user_id: "${args.user_id}"}
@@ -41,6 +41,9 @@ tools:
         forEach: result.flights
         entity: flight:${item.flight_number}
         attributes: {origin: "${item.origin}", destination: "${item.destination}"}
+      - &looked_up
+        entity: reservations:${result.user_id}
+        attributes: {"${result.reservation_id}": true}
 
   search_direct_flight:
     readOnly: true
@@ -101,6 +104,7 @@ tools:
     observes:
       - *reservation
       - *routes
+      - *looked_up
       # Every booking gets the same id, so what was noted about the last one is replaced.
       - entity: reservation:${result.reservation_id}
         attributes: {status: booked, new_cabin: "${args.cabin}", changed: false}
@@ -117,7 +121,8 @@ tools:
         args.flights.filter(f, !reservation.flights.exists(old,
           old.flight_number == f.flight_number && old.date == f.date))
       same_flights: size(added) == 0 && size(args.flights) == size(reservation.flights)
-      last_stop: 'reservation.flight_type == "round_trip" ? reservation.origin : reservation.destination'
+      round_trip: reservation.flight_type == "round_trip"
+      last_stop: 'round_trip ? reservation.origin : reservation.destination'
     rules:
       - id: basic_economy_flight_change
         require: same_flights || cabin != "basic_economy"
@@ -129,7 +134,9 @@ tools:
           same_flights || (size(legs) > 0 &&
             legs[0].?origin.orValue(reservation.origin) == reservation.origin &&
             legs[size(legs) - 1].?destination.orValue(last_stop) == last_stop &&
-            legs.exists(leg, leg.?destination.orValue(reservation.destination) == reservation.destination))
+            (!round_trip || lists.range(size(legs) - 1).exists(i,
+              legs[i].?destination.orValue(reservation.destination) == reservation.destination &&
+              legs[i + 1].?origin.orValue(reservation.destination) == reservation.destination)))
         message: the trip must stay ${reservation.flight_type} from ${reservation.origin} to ${reservation.destination}
         remedy: list every flight of the whole trip, between the same airports
       - id: flight_not_looked_up
@@ -214,17 +221,17 @@ tools:
   send_certificate:
     entities:
       user: user:${args.user_id}
-      reservations: {forEach: "user.?reservations.orValue([])", entity: "reservation:${item}"}
+      looked_up: reservations:${args.user_id}
+      read: {forEach: looked_up, entity: "reservation:${item.key}"}
     let:
-      read: reservations.filter(r, has(r.passengers))
       eligible: >-
-        read.filter(r, user.membership != "regular" || r.insurance == "yes" ||
+        read.filter(r, user.?membership.orValue("unknown") != "regular" || r.insurance == "yes" ||
           r.?new_cabin.orValue(r.cabin) == "business")
     rules:
       - id: certificate_facts_unconfirmed
         severity: low
-        require: size(read) > 0
-        message: none of the user's reservations has been looked up
+        require: has(user.membership) && size(read) > 0
+        message: the user's profile or reservation has not been looked up
         remedy: read the profile and the reservation first
       - id: certificate_not_eligible
         require: size(read) == 0 || size(eligible) > 0

@@ -64,10 +64,15 @@ cases:
         expect: blocked
         because: gift_card_balance
 
-  - name: a balance that was read before a refund is not held against the user
+  - name: a balance that was read before a refund to a gift card is not held against the user
     steps:
       - {<<: *read, args: {order_id: "#other"}}
       - {name: cancel_pending_order, args: {<<: *cancellation, order_id: "#other"}, returns: {<<: *order, status: cancelled}}
+      - *by_gift_card
+      - {<<: *read, args: {order_id: "#gift"}}
+      - name: cancel_pending_order
+        args: {<<: *cancellation, order_id: "#gift"}
+        returns: {<<: *order, status: cancelled, payment_history: [{payment_method_id: gift_card_1, amount: 88.5}]}
       - {<<: *pay, args: {order_id: "#pending", payment_method_id: gift_card_1}}
       - *profile
       - *by_gift_card
@@ -83,6 +88,7 @@ cases:
       - {<<: *swap, args: {<<: *items, item_ids: [lamp-black]}, because: item_not_in_order}
       - &unavailable {<<: *swap, args: {<<: *items, new_item_ids: [lamp-brass]}, because: item_unavailable_or_other_product}
       - {<<: *unavailable, args: {<<: *items, new_item_ids: [mug-blue]}}
+      - {<<: *unavailable, args: {<<: *items, new_item_ids: [lamp-black, lamp-brass]}}
       - {<<: *unavailable, args: {<<: *items, item_ids: [mug-red], new_item_ids: [lamp-black]}}
       - <<: *swap
         args: {<<: *items, item_ids: [lamp-white, lamp-white], new_item_ids: [lamp-black, lamp-black]}

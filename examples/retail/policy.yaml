@@ -98,6 +98,7 @@ tools:
       - *order
       # Money may have gone to or from a gift card, so the balances that were read no longer prove anything.
       - &money_moved
+        if: result.payment_history.exists(p, p.payment_method_id.startsWith("gift_card"))
         entity: user:${result.user_id}
         attributes: {balances_current: false}
 
@@ -172,8 +173,9 @@ tools:
         id: item_unavailable_or_other_product
         # An unknown item is refused only if its product was looked up, and so is known not to have it.
         require: >-
+          new_items.all(new, new.?available.orValue(true)) &&
           swaps.all(s, has(s.new.product_id)
-            ? s.new.product_id == s.old.product_id && s.new.available
+            ? s.new.product_id == s.old.product_id
             : !products.exists(p, p.?product_id.orValue("") == s.old.product_id))
         message: a replacement must be an available option of the same product
         remedy: choose one that get_product_details lists as available
