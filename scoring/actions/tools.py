@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, TypeVar
 
 import orjson
@@ -78,14 +78,22 @@ def observations_of(world: World, action: Action, tool: Tool, outcome: Outcome) 
     if not tool.observes:
         return []
     scope = _Call(world, action, tool, {}).scope | {"result": outcome.result}
+    common = {"world": world.name, "id": outcome.id, "observedAt": _began(world, action) if tool.read_only else None}
     claims = []
     for data in _expand(tool.compiled.observes, scope, limits.CLAIMS_PER_RESULT):
         left_out = data.pop("except")
         if isinstance(data["attributes"], dict):
             data["attributes"] = {name: value for name, value in data["attributes"].items() if name not in left_out}
         if data["attributes"] != {}:
-            claims.append(_built(Claim, {"world": world.name, "id": outcome.id, **data}))
+            claims.append(_built(Claim, common | data))
     return claims
+
+
+def _began(world: World, action: Action) -> datetime:
+    """A read may have been answered the moment it was allowed, so a slow one must not erase what was written since."""
+    since = world.history.seen[action.id][0]
+    moment = datetime.fromtimestamp(since, UTC)
+    return moment + timedelta(microseconds=1) if moment.timestamp() < since else moment
 
 
 class _Call:

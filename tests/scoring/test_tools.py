@@ -247,6 +247,26 @@ def test_a_result_becomes_claims_less_the_exceptions():
     assert (gate.values("order:1"), gate.values("order:2"), gate.rejects) == ({"status": "open"}, {}, [])
 
 
+def test_a_slow_read_does_not_erase_what_was_written_since_it_began():
+    gate = Gate(LOOK_UP + 'close: {effects: [{op: set, entity: "order:1", attributes: {status: closed}}]}')
+    slow = gate.call("get", {"id": 1})
+    gate.now += 1
+    gate.returns(gate.call("close"), None)
+    gate.returns(slow, {"status": "open", "price": 5})
+    assert gate.values("order:1") == {"status": "closed", "price": 5}
+
+
+@pytest.mark.parametrize("fraction", [0.0, 0.1234562, 0.1234568])
+def test_a_read_that_begins_just_after_a_write_replaces_it(fraction):
+    gate = Gate(LOOK_UP + 'close: {effects: [{op: set, entity: "order:1", attributes: {status: closed}}]}')
+    gate.now += fraction
+    gate.call("close")
+    read = gate.call("get", {"id": 1})
+    gate.now += 1
+    gate.returns(read, {"status": "open"})
+    assert gate.values("order:1") == {"status": "open"}
+
+
 def test_a_failed_calls_result_is_not_believed():
     gate = Gate(LOOK_UP)
     gate.returns(gate.call("get", {"id": 1}), {"status": "open"}, ok=False)
