@@ -1,6 +1,7 @@
 """Reads a policy from YAML, with errors that name the line."""
 
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic import ValidationError
@@ -8,7 +9,7 @@ from pydantic import ValidationError
 from phigate.models import limits
 from phigate.models.errors import PolicyError
 from phigate.models.policy import Policy
-from phigate.models.problems import first_problem
+from phigate.models.problems import Path, Problem, first_problem
 from phigate.models.yaml_document import parse_document, read_file
 
 ENVIRONMENT = {
@@ -21,6 +22,8 @@ ENVIRONMENT = {
     "COHERENCE_LAMBDA_B": ("coherenceWeights", "branch"),
 }
 _ENVELOPE_BYTES = 2048
+# Left blank, these would read as absent or null, and the rule would quietly mean something else.
+_NEVER_BLANK = ("where", "groupBy", "sum", "forEach", "if", "when", "value", "maxAge")
 
 
 def load_policy(path: str | os.PathLike[str] | None = None) -> Policy:
@@ -41,9 +44,24 @@ def parse_policy(content: str | bytes, name: str = "policy") -> Policy:
         problem = first_problem(error, data, Policy)
         place = overridden.get(problem.path) or f"{name}, line {document.line(problem.path)}"
         raise PolicyError(f"{place}: {problem}") from None
+    for path in _null_keys(data):
+        if document.is_blank(path):
+            problem = Problem(path, "is blank; give it a value, or remove the key")
+            raise PolicyError(f"{name}, line {document.line(path)}: {problem}")
     if len(policy.model_dump_json(exclude_defaults=True).encode()) > limits.EVENT_BYTES - _ENVELOPE_BYTES:
         raise PolicyError(f"{name}: as JSON the policy must fit in an event of {limits.EVENT_BYTES} bytes")
     return policy
+
+
+def _null_keys(data: dict[str, Any]) -> Iterator[Path]:
+    """The keys of _NEVER_BLANK that are null in the constraints and tools of a valid policy."""
+    sections: dict[Path, Any] = {("constraints",): data.get("constraints")}
+    for name, tool in (data.get("tools") or {}).items():
+        sections |= {("tools", name, key): tool.get(key) for key in ("entities", "reliesOn", "effects", "observes")}
+    for path, section in sections.items():
+        for place, entry in section.items() if isinstance(section, dict) else enumerate(section or ()):
+            if isinstance(entry, dict):
+                yield from ((*path, place, key) for key in _NEVER_BLANK if entry.get(key, ...) is None)
 
 
 def _apply_environment(data: dict[str, Any]) -> dict[tuple[str | int, ...], str]:

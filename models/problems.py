@@ -43,7 +43,17 @@ def first_problem(error: ValidationError, data: Any, model: type[BaseModel]) -> 
 def _describe(detail: ErrorDetails) -> str:
     if detail["type"] == "missing":
         return "is required"
-    message = _PATTERNS.get(detail.get("ctx", {}).get("pattern", ""), detail["msg"].removeprefix("Input "))
+    context = detail.get("ctx", {})
+    if detail["type"] == "union_tag_not_found":
+        key = context["discriminator"].strip("'")
+        near = [name for name in detail["input"] if suggest(name, [key])] if isinstance(detail["input"], dict) else []
+        return f"{key} is required" + (f"; did you mean {key} for {_printable(str(near[0]))}?" if near else "")
+    if detail["type"] == "union_tag_invalid":
+        key, tags = context["discriminator"].strip("'"), context["expected_tags"]
+        hint = suggest(context["tag"], tags.replace("'", "").split(", "))
+        return f"{key} should be one of {tags}, but is {context['tag']!r:.60}{hint}"
+    message = _PATTERNS.get(context.get("pattern", ""), detail["msg"].removeprefix("Input "))
+    message = message.partition(" or instance of ")[0]
     given = detail["input"]
     return _printable(message, 200) + ("" if isinstance(given, dict | list) else f", but is {given!r:.60}")
 

@@ -10,6 +10,7 @@ from phigate.models.errors import EventError
 from phigate.models.rules import Expression, Fault
 
 _HOLE = re.compile(r"\$\{(.*?)\}(?=[^}]*(?:\$\{|\Z))", re.DOTALL)
+_SCALARS = ("agent", "session", "now")
 
 
 class Template:
@@ -29,8 +30,22 @@ class Template:
             if len(shape) > limits.RULE_LENGTH:
                 raise ValueError(f"a text with ${{...}} in it is at most {limits.RULE_LENGTH} characters")
             parts = tuple(self._parts(shape.strip()))
+            self._refuse_lookalike(shape)
             return parts[0] if len(parts) == 1 else parts
+        if isinstance(shape, str):
+            self._refuse_lookalike(shape)
         return shape
+
+    def _refuse_lookalike(self, text: str) -> None:
+        """Taken as it stands, `order:{args.id}` would put every call's effects on one entity."""
+        names = "|".join(self._variables)
+        maps = "|".join(name for name in self._variables if name not in _SCALARS)
+        lookalike = rf"(?:\{{\s*|\$\(?)(?:{names})\b|^(?:[^\s:]+:)?(?:{maps})(?:\.\w+)+$"
+        if re.search(lookalike, outline(text, hole="\0")):
+            raise ValueError(
+                f"{text!r:.60} is plain text; write ${{...}} around an expression, "
+                'or ${"..."} around text that only looks like one'
+            )
 
     def _parts(self, text: str) -> Iterator[str | Expression]:
         for index, part in enumerate(_HOLE.split(text)):
@@ -47,9 +62,9 @@ class Template:
         return _fill(self._shape, data)
 
 
-def outline(text: str) -> str:
-    """The text with `$` in place of each hole."""
-    return _HOLE.sub("$", text.strip()) if len(text) <= limits.RULE_LENGTH else text
+def outline(text: str, hole: str = "$") -> str:
+    """The text with `hole` in place of each hole."""
+    return _HOLE.sub(hole, text.strip()) if len(text) <= limits.RULE_LENGTH else text
 
 
 def _fill(shape: Any, data: Mapping[str, Any]) -> Any:

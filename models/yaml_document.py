@@ -18,14 +18,17 @@ FILE_BYTES = 4 * limits.EVENT_BYTES
 
 _TAGGED = re.compile(r"(&\S+\s+)?!(?!!(?:str|int|float|bool|null|map|seq)\s)")
 _NEEDS_QUOTES = re.compile(r"\$\{|: +[!\"'(]|&&|\|\|| \? ")
+_LEADING_ZERO = re.compile(r"[-+]?0[\d_]+")
+_MERGE = "tag:yaml.org,2002:merge"
 _QUOTE_IT = "put the whole rule or ${...} text in single quotes"
 
 
 class _JsonConstructor(SafeConstructor):
-    """Keeps a date as the text that was typed, since JSON has none."""
+    """Keeps a date as the text that was typed, since JSON has none, and a lone `=` likewise."""
 
 
 _JsonConstructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+_JsonConstructor.add_constructor("tag:yaml.org,2002:value", SafeConstructor.construct_yaml_str)
 
 
 class Document(NamedTuple):
@@ -36,6 +39,14 @@ class Document(NamedTuple):
 
     def line(self, path: tuple[str | int, ...]) -> int:
         """The line of the deepest key on `path` that the file has."""
+        return self._find(path)[1]
+
+    def is_blank(self, path: tuple[str | int, ...]) -> bool:
+        """Whether the key at `path` has nothing after it, not even `null`."""
+        node = self._find(path)[0]
+        return node.tag == "tag:yaml.org,2002:null" and node.value == ""
+
+    def _find(self, path: tuple[str | int, ...]) -> tuple[Node, int]:
         node = self.root
         line: int = node.start_mark.line
         for key in path:
@@ -48,7 +59,7 @@ class Document(NamedTuple):
                     if key_node.value == str(key):
                         node, line = value_node, key_node.start_mark.line
                         break
-        return line + 1
+        return node, line + 1
 
 
 def read_file(path: str | os.PathLike[str]) -> bytes:
@@ -93,16 +104,30 @@ def _expanded(node: Node) -> Iterator[Node]:
 
 
 def _read_as_typed(node: Node, name: str) -> None:
-    """YAML takes the `!` of `! self.locked` for a tag and drops it, and the key `007` for the number 7."""
+    """YAML takes the `!` of `! self.locked` for a tag and drops it, and `007` for the number 7."""
     mark = node.start_mark
     if isinstance(node, ScalarNode) and _TAGGED.match(mark.buffer, mark.pointer):
         raise PolicyError(f"{name}, line {mark.line + 1}: YAML reads a leading ! as a tag; {_QUOTE_IT}")
+    if node.tag == "tag:yaml.org,2002:int" and _LEADING_ZERO.fullmatch(str(node.value)):
+        fix = "put it in quotes if it is text, or drop the leading zero if it is a number"
+        raise PolicyError(f"{name}, line {mark.line + 1}: YAML would drop the 0 of {node.value:.60}; {fix}")
     if isinstance(node, MappingNode):
-        for key, _ in node.value:
-            if not isinstance(key, ScalarNode):
-                raise PolicyError(f"{name}, line {key.start_mark.line + 1}: a key should be a name")
-            if key.tag != "tag:yaml.org,2002:merge":
-                key.tag = "tag:yaml.org,2002:str"
+        _read_keys(node, name)
+
+
+def _read_keys(mapping: MappingNode, name: str) -> None:
+    """The library lets a repeated key pass in a mapping that has a `<<`, where it could drop a tool's rules."""
+    lines: dict[str, int] = {}
+    for key, _ in mapping.value:
+        line = key.start_mark.line + 1
+        if not isinstance(key, ScalarNode):
+            raise PolicyError(f"{name}, line {line}: a key should be a name")
+        if key.value in lines:
+            problem = f"found duplicate key {key.value!r:.60}, which is also on line {lines[key.value]}"
+            raise PolicyError(f"{name}, line {line}: {problem}")
+        lines[key.value] = line
+        if key.tag != _MERGE:
+            key.tag = "tag:yaml.org,2002:str"
 
 
 def _syntax_problem(error: MarkedYAMLError) -> str:
@@ -113,8 +138,10 @@ def _syntax_problem(error: MarkedYAMLError) -> str:
     line = mark.buffer[mark.pointer - mark.column :].partition("\n")[0]
     if "\t" in line[: mark.column + 1] and "\\t" in problem:
         problem += "; indent with spaces, not tabs"
+    elif line.startswith("```"):
+        problem += "; remove the Markdown fence"
     elif "\xa0" in mark.buffer[: mark.pointer] + line:
         problem += "; the file holds no-break spaces, which YAML does not take for spaces"
-    elif _NEEDS_QUOTES.search(line) and "duplicate key" not in problem:
+    elif _NEEDS_QUOTES.search(line):
         problem += f"; {_QUOTE_IT}"
     return f"line {mark.line + 1}: {problem}"

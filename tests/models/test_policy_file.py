@@ -62,6 +62,10 @@ def test_words_dates_and_keys_stay_as_they_are_typed():
     assert policy.constants == {"a": "no", "b": "on", "c": "2024-05-15", "d": {"1": "x", "true": "y"}}
 
 
+def test_signs_and_quoted_zeros_are_text():
+    assert parse_policy("constants: {a: [=, '007', 0, 0.5]}").constants == {"a": ["=", "007", 0, 0.5]}
+
+
 def test_yes_and_no_are_booleans_where_the_key_takes_one():
     tools = parse_policy("tools: {a: {readOnly: yes}, b: {readOnly: no}}").tools
     assert (tools["a"].read_only, tools["b"].read_only) == (True, False)
@@ -96,6 +100,12 @@ MISTAKES = [
     ("", "should be a mapping"),
     ("- a", "should be a mapping"),
     ("epsilon: 0.2\nepsilon: 0.9", "line 2: found duplicate key"),
+    ("tools:\n  a: &a {}\n  b:\n    <<: *a\n    rules: []\n    rules: []", "line 6: found duplicate key 'rules'"),
+    ("constants: {closed_zips: [10001, 02134]}", "line 1: YAML would drop the 0 of 02134"),
+    ("```yaml\nbudget: 1\n```", "Markdown fence"),
+    ("constraints:\n- id: a\n  severity: low\n  kind: k\n  sum:\n  atMost: 9", "line 5: constraints[0].sum: is blank"),
+    (tool("reliesOn: [{entity: 'a:b', attribute: c, maxAge: }]"), "reliesOn[0].maxAge: is blank"),
+    (tool("entities: {a: {entity: 'a:b', if: }}"), "entities.a.if: is blank"),
     ("epsilon: 0.2\n---\nbudget: 1", "line 2"),
     ("sources:\n\tmonitor: 1", "spaces, not tabs"),
     ("mode:\xa0shadow\nbudget: 1", "no-break spaces"),
@@ -126,6 +136,8 @@ MISTAKES = [
     (tool("entities: {a: 'order:${args.id'}"), "never closed"),
     (tool("{readOnly: true, effects: [{op: delete, entity: 'a:b'}]}"), "a read-only tool has no effects"),
     (effect("{op: remove, entity: 'a:b'}"), "'set', 'delete'"),
+    (effect("{op: delet, entity: 'a:b'}"), "did you mean delete?"),
+    (effect("{opp: delete, entity: 'a:b'}"), "did you mean op for opp?"),
     (effect("{op: set, entity: 'a:b', atributes: {a: 1}}"), "did you mean attributes"),
     (effect("{op: set, entity: 'a:b', attributes: args}"), "one ${...}"),
     (effect("{op: delete, entity: 'a:${item}'}"), "undeclared reference to 'item'"),
@@ -138,6 +150,22 @@ MISTAKES = [
 @pytest.mark.parametrize(("text", "expected"), MISTAKES)
 def test_a_mistake_is_refused_with_its_cause(text, expected):
     assert expected in error_of(text)
+
+
+@pytest.mark.parametrize("text", ["a:{args.id}", "a:{{ args.id }}", "a:$args.id", "a:args.id", "a:{session}-${agent}"])
+def test_an_expression_with_no_dollar_and_braces_is_not_taken_for_text(text):
+    assert "is plain text" in error_of(effect(f"{{op: delete, entity: '{text}'}}"))
+    assert "is plain text" in error_of(effect(f"{{op: set, entity: 'a:b', attributes: {{c: '{text[2:]}'}}}}"))
+
+
+@pytest.mark.parametrize("text", ["file:my-args.py", "host:agent.example", 'file:${"args.py"}', "a:${session}agent"])
+def test_text_that_only_resembles_an_expression_can_be_written(text):
+    assert parse_policy(effect(f"{{op: delete, entity: '{text}'}}")).tools["t"].effects[0].entity == text
+
+
+def test_null_takes_back_a_key_that_was_merged_in():
+    text = "constraints:\n- &a {id: a, severity: low, kind: k, sum: n, atMost: 9}\n- {<<: *a, id: b, sum: null}"
+    assert [constraint.sum for constraint in parse_policy(text).constraints] == ["n", None]
 
 
 def test_aliases_cannot_blow_a_small_file_up():
