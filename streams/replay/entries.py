@@ -48,7 +48,9 @@ def parsed(raw: bytes) -> Event | InvalidEvent:
 
 
 def layout_hint(raw: bytes) -> str:
-    """The end of the message for a bad line that begins an array, or an object laid out over many lines."""
+    """The end of the message for a bad line that is a remark, or begins an array or an object of many lines."""
+    if raw.lstrip().startswith((b"#", b"//", b"```")):
+        return "; the file can hold no comments or Markdown fences"
     opens = raw.strip() == b"{" or raw.lstrip().startswith(b"[")
     return "; write one object on each line, as `jq -c` does, with no array around them" if opens else ""
 

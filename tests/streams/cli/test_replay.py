@@ -97,6 +97,13 @@ def test_a_json_array_is_refused_with_the_fix(file_format, indent):
     assert "one object on each line" in result.stderr.splitlines()[0]
 
 
+@pytest.mark.parametrize("remark", ["# exported on Monday", "```json"])
+def test_a_remark_is_named_as_the_fault(remark):
+    result = replay([remark, *LOG], "--json")
+    assert statuses(result) == [("good", "allowed"), ("bad", "blocked")]
+    assert "no comments or Markdown fences" in result.stderr
+
+
 def test_bad_lines_are_numbered_and_lose_no_other():
     lines = [claim(), "", "{oops", action("malformed", lease="soon"), event("outcome", "o", action="none", ok=True)]
     result = replay(
