@@ -1,10 +1,9 @@
 """The embedder beside sentence-transformers and fastembed: the same model, one thread each, no text seen twice.
 
-`python -m benchmarks.speed.embedder` runs it alone. The peers are installed once, in a virtual environment under
-phigate's cache folder; with torch that takes several gigabytes.
+The peers are installed once, in a virtual environment under phigate's cache folder; with torch that takes several
+gigabytes.
 """
 
-import argparse
 import itertools
 import json
 import os
@@ -43,12 +42,10 @@ _REASONS = (
 
 @dataclass
 class Samples:
-    """One contender's measurements. CPU time is the steadier of the two clocks on a busy machine."""
+    """One contender's rate and median latency in each round, and the cosine of each text."""
 
     texts_per_second: list[float] = field(default_factory=list)
-    texts_per_cpu_second: list[float] = field(default_factory=list)
     latency_ms: list[float] = field(default_factory=list)
-    latency_cpu_ms: list[float] = field(default_factory=list)
     cosine_to_fp32: list[float] = field(default_factory=list)
 
 
@@ -79,10 +76,7 @@ def _unique_texts() -> Iterator[str]:
 def _round(process: subprocess.Popen, together: list[str], alone: list[str], samples: Samples) -> np.ndarray:
     reply = _ask(process, together)
     samples.texts_per_second.append(len(together) / reply["wall"])
-    samples.texts_per_cpu_second.append(len(together) / reply["cpu"])
-    for single in (_ask(process, [text]) for text in alone):
-        samples.latency_ms.append(single["wall"] * 1000)
-        samples.latency_cpu_ms.append(single["cpu"] * 1000)
+    samples.latency_ms.append(statistics.median(_ask(process, [text])["wall"] for text in alone) * 1000)
     return np.array(reply["vectors"])
 
 
@@ -109,21 +103,3 @@ def peers_python() -> Path:
         subprocess.run([python, "-m", "pip", "install", *_PEERS], check=True, stdout=sys.stderr)
         installed.write_text(str(_PEERS))
     return python
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
-    samples = measure(parser.parse_args().rounds)
-    print("| Medians | " + " | ".join(CONTENDERS) + " |\n" + "|---" * (len(CONTENDERS) + 1) + "|")
-    for name in ("texts_per_second", "texts_per_cpu_second", "latency_ms", "latency_cpu_ms"):
-        medians = [statistics.median(getattr(samples[contender], name)) for contender in CONTENDERS]
-        leads = [peer / medians[0] if "latency" in name else medians[0] / peer for peer in medians[1:]]
-        peers = [f"{peer:.4g} (phigate is {lead:.1f}× as fast)" for peer, lead in zip(medians[1:], leads, strict=True)]
-        print(f"| {name.replace('_', ' ')} | {medians[0]:.4g} | {' | '.join(peers)} |")
-    cosines = samples["phigate"].cosine_to_fp32
-    print(f"\nCosine to fp32: mean {statistics.mean(cosines):.4f}, least {min(cosines):.4f}")
-
-
-if __name__ == "__main__":
-    main()

@@ -45,10 +45,10 @@ LOADERS = {"phigate": load_phigate, "sentence-transformers": load_sentence_trans
 def serve(embed: Embed) -> None:
     for line in sys.stdin:
         texts = json.loads(line)
-        wall, cpu = time.perf_counter(), time.process_time()
+        started = time.perf_counter()
         vectors = embed(texts)
-        reply = {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
-        print(json.dumps(reply | {"vectors": [vector.tolist() for vector in vectors]}), flush=True)
+        seconds = time.perf_counter() - started
+        print(json.dumps({"wall": seconds, "vectors": [vector.tolist() for vector in vectors]}), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,86 @@
+"""python -m benchmarks.speed: every row of docs/performance.md beside its peer, with ratios, spread and a plot.
+
+Contenders take turns within each round, so a ratio compares runs that were seconds apart.
+"""
+
+import os
+import platform
+import statistics
+import tempfile
+from pathlib import Path
+
+import click
+
+from benchmarks.speed import embedder, in_process, latency, scale, throughput
+from benchmarks.speed.rows import Row, plot, table
+from phigate.streams.broker import LocalBroker
+
+
+def throughput_rows(rounds):
+    with tempfile.TemporaryDirectory() as folder, LocalBroker(Path(folder, "kafka")) as broker:
+        samples = throughput.measure(broker, Path(folder), rounds)
+    faust, one, two = (samples[name] for name in throughput.CONTENDERS)
+    yield Row("Worker, events/s", one["rate"], "plain Faust agent", faust["rate"], at_least=5)
+    yield Row("Two workers, events/s", two["rate"], "one worker", one["rate"], at_least=1.7)
+    yield Row("Two workers, CPU µs per event", two["cpu"], "one worker", one["cpu"])
+
+
+def latency_rows(rounds):
+    with tempfile.TemporaryDirectory() as folder, LocalBroker(Path(folder, "kafka")) as broker:
+        samples = latency.measure(broker, Path(folder), rounds)
+    echo, worker, with_text = (samples[name] for name in latency.CONTENDERS)
+    yield Row("Action to decision, p50 ms", worker["p50"], "aiokafka echo", echo["p50"], at_most=2)
+    yield Row("Action to decision, p99 ms", worker["p99"], "aiokafka echo", echo["p99"], at_most=3)
+    yield Row("p99 ms beside long reasoning", with_text["p99"], "no text", worker["p99"], at_most=2)
+
+
+def in_process_rows(rounds):
+    samples = in_process.measure(rounds)
+    yield Row("In-process decision, µs", samples["phigate"], "cedarpy", samples["cedarpy"], at_most=1)
+
+
+def scale_rows(rounds):
+    costs, memory = scale.measure(rounds)
+    small, large = (costs[name] for name in scale.WORLDS)
+    yield Row("µs per event at 1,000,000 claims", large, "1,000 claims", small, at_most=1.5)
+    for attributes, size in memory.items():
+        yield Row(f"Bytes per claim, {attributes} to an entity", [size], "1 KB", [1024], at_most=1)
+
+
+def embedder_rows(rounds):
+    samples = embedder.measure(rounds)
+    ours = samples.pop("phigate")
+    for (peer, theirs), lead in zip(samples.items(), (5, 2), strict=True):
+        yield Row("Embedder, texts/s", ours.texts_per_second, peer, theirs.texts_per_second, at_least=lead)
+        yield Row("Embedder, one text, ms", ours.latency_ms, peer, theirs.latency_ms, at_most=1 / lead)
+    yield Row("Embedder, mean cosine", [statistics.mean(ours.cosine_to_fp32)], "fp32", [1], at_least=0.99)
+
+
+PARTS = {
+    "throughput": throughput_rows,
+    "latency": latency_rows,
+    "in-process": in_process_rows,
+    "scale": scale_rows,
+    "embedder": embedder_rows,
+}
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@click.option("--rounds", default=5, type=click.IntRange(1))
+@click.option("--plot", "image", default="build/speed.png", type=click.Path(path_type=Path))
+def main(parts, rounds, image):
+    """Measure PARTS, or all of them. Keep the machine otherwise idle."""
+    rows = []
+    for name in parts or PARTS:
+        click.echo(f"measuring {name}", err=True)
+        rows += PARTS[name](rounds)
+    click.echo(table(rows))
+    click.echo(f"\nMedians and ranges of {rounds} rounds. {os.cpu_count()} cores, Python {platform.python_version()}.")
+    image.parent.mkdir(parents=True, exist_ok=True)
+    plot(rows, image)
+    click.echo(f"The plot is {image}.")
+
+
+if __name__ == "__main__":
+    main()

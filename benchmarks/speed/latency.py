@@ -1,0 +1,98 @@
+"""From action to decision at 500 events a second, as the sender sees it.
+
+The load is open-loop: events leave at Poisson times fixed beforehand, and a latency counts from the time at which its
+action was due, so a stall cannot hide the events behind it. With text, ten other worlds on the same partitions also
+send actions with 20 steps of reasoning, none of them twice, and only the text-free actions are counted.
+"""
+
+import asyncio
+import gc
+import itertools
+import random
+import time
+
+import numpy as np
+import orjson
+import uvloop
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from benchmarks.speed.rig import PARTITIONS, running
+from benchmarks.speed.workload import Workload, encoded
+from phigate.streams.kafka import EventSender, Topics
+
+RATE = 500
+TEXT_RATE = 5
+WARM_UP_SECONDS = 6
+CONTENDERS = {"echo": ("echo", False), "worker": (1, False), "worker with text": (1, True)}
+
+
+def measure(broker, folder, rounds=5, seconds=20, contenders=CONTENDERS):
+    """By contender, the p50 and p99 in milliseconds of each round."""
+    samples = {name: {"p50": [], "p99": []} for name in contenders}
+    for seed in range(rounds):
+        for name, (contender, with_text) in contenders.items():
+            workload = Workload(seed=seed)
+            setup = encoded([*workload.setup(), *map(workload.action, workload.worlds)])
+            schedule = _schedule(workload, WARM_UP_SECONDS + seconds, with_text)
+            with running(contender, broker, folder) as (connection, _):
+                latencies = uvloop.run(_drive(connection, setup, schedule))
+            for label, value in zip(("p50", "p99"), np.percentile(latencies, [50, 99]), strict=True):
+                samples[name][label].append(value * 1000)
+    return samples
+
+
+def _schedule(workload, seconds, with_text):
+    """(when, world, action id, bytes, whether it counts), in order."""
+    rng = random.Random(0)
+
+    def times(rate):
+        return itertools.accumulate(rng.expovariate(rate) for _ in range(rate * seconds))
+
+    mix = zip(times(RATE), encoded(workload.events(RATE * seconds)), strict=True)
+    schedule = [(due, *event, due > WARM_UP_SECONDS) for due, event in mix]
+    for due in times(TEXT_RATE) if with_text else ():
+        action = workload.event("action", f"thinker-{rng.randrange(10)}", session="s", agent="a", name="scale")
+        schedule.append((due, *encoded([action | {"reasoning": _reasoning(rng)}])[0], False))
+    return sorted(schedule)
+
+
+def _reasoning(rng):
+    steps, total = [], rng.randrange(100, 9000)
+    for number in range(1, 21):
+        queue, more = rng.randrange(10**5), rng.randrange(10, 900)
+        steps.append(
+            f"Step {number}: Queue {queue} holds {more} jobs, so the backlog is {total} + {more} = {total + more}."
+        )
+        total += more
+    return "\n".join(steps)
+
+
+async def _drive(connection, setup, schedule):
+    answered = {}
+    consumer = AIOKafkaConsumer(**connection.client_options(), auto_offset_reset="earliest")
+    async with consumer, EventSender(connection) as sender:
+        consumer.assign([TopicPartition(Topics(connection.prefix).decisions, n) for n in range(PARTITIONS)])
+
+        async def listen():
+            async for record in consumer:
+                answer = orjson.loads(record.value)
+                answered.setdefault(answer.get("action") or answer["id"], time.perf_counter())
+
+        async def all_answered(actions):
+            async with asyncio.timeout(120):
+                while not answered.keys() >= actions - {None}:  # noqa: ASYNC110
+                    await asyncio.sleep(0.1)
+
+        listener = asyncio.create_task(listen())
+        await asyncio.gather(*[await sender.enqueue(world, raw) for world, _, raw in setup])
+        await all_answered({action for _, action, _ in setup})
+        gc.collect()
+        gc.disable()
+        started = time.perf_counter()
+        for due, world, _, raw, _ in schedule:
+            await asyncio.sleep(started + due - time.perf_counter())
+            await sender.enqueue(world, raw)
+        await all_answered({action for _, _, action, _, _ in schedule})
+        gc.enable()
+        listener.cancel()
+    return [answered[action] - started - due for due, _, action, _, counts in schedule if action and counts]

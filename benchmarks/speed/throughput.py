@@ -1,0 +1,58 @@
+"""Events a second from a backlog: one worker, two workers, and a plain Faust agent.
+
+The contender is suspended while the backlog is written, so the sender takes no CPU from it. The clock runs from a
+tenth of the answers to the last one.
+"""
+
+import asyncio
+import time
+
+import psutil
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from benchmarks.speed.rig import PARTITIONS, running
+from benchmarks.speed.workload import Workload, encoded
+from phigate.streams.kafka import EventSender, Topics
+
+CONTENDERS = {"plain Faust": "faust", "one worker": 1, "two workers": 2}
+
+
+def measure(broker, folder, rounds=5, events=150_000, contenders=CONTENDERS):
+    """By contender, events a second and CPU microseconds per event in each round."""
+    workload = Workload()
+    setup, backlog = encoded(workload.setup()), encoded(workload.events(events))
+    samples = {name: {"rate": [], "cpu": []} for name in contenders}
+    for _ in range(rounds):
+        for name, contender in contenders.items():
+            # The plain agent answers every event, and is given fewer so that each round takes about as long.
+            mix = backlog[: events // 4] if contender == "faust" else backlog
+            answers = len(mix) if contender == "faust" else sum(action is not None for _, action, _ in mix)
+            with running(contender, broker, folder) as (connection, pids):
+                processes = [psutil.Process(pid) for pid in pids]
+                rate, cpu = asyncio.run(
+                    _drain(connection, processes, [] if contender == "faust" else setup, mix, answers)
+                )
+            samples[name]["rate"].append(rate)
+            samples[name]["cpu"].append(cpu)
+    return samples
+
+
+async def _drain(connection, processes, setup, mix, answers):
+    for process in processes:
+        process.suspend()
+    async with EventSender(connection) as sender:
+        await asyncio.gather(*[await sender.enqueue(world, raw) for world, _, raw in setup + mix])
+    places = [TopicPartition(Topics(connection.prefix).decisions, number) for number in range(PARTITIONS)]
+    async with AIOKafkaConsumer(**connection.client_options()) as consumer:
+        consumer.assign(places)
+
+        async def reach(count):
+            while (seen := sum((await consumer.end_offsets(places)).values())) < count:  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+            return seen, time.perf_counter(), sum(sum(process.cpu_times()[:2]) for process in processes)
+
+        for process in processes:
+            process.resume()
+        first, last = await asyncio.wait_for(reach(answers // 10), 300), await asyncio.wait_for(reach(answers), 600)
+    events = (last[0] - first[0]) / answers * len(mix)
+    return events / (last[1] - first[1]), (last[2] - first[2]) / events * 1e6
