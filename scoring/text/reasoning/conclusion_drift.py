@@ -9,7 +9,7 @@ from phigate.scoring.text.reasoning.contradiction import conflicts
 from phigate.scoring.text.reasoning.flags import flag, ramp
 from phigate.scoring.text.reasoning.ledger import key
 from phigate.scoring.text.reasoning.relevance import is_working_talk, straying
-from phigate.scoring.text.reasoning.stance import CONCLUSION
+from phigate.scoring.text.reasoning.stance import CERTAINTY, CONCLUSION, asserted
 from phigate.scoring.text.reasoning.statements import Statement
 from phigate.scoring.text.reasoning.trace import Trace
 
@@ -46,11 +46,12 @@ def _reversed(trace: Trace, conclusion: Statement) -> Iterator[IncoherenceFlag]:
 
 
 def _unearned(trace: Trace, conclusion: Statement, is_marked: bool) -> Iterator[IncoherenceFlag]:
-    """A "therefore" straight after a digression draws on nothing, unless it carries a result from before."""
+    """A "therefore" or "definitely" straight after a digression draws on nothing, unless it carries a result."""
     before = trace.statements[conclusion.at - 1]
-    if is_marked and not conclusion.values and (confidence := straying(trace)[before.at]) >= 0.5:
+    concludes = is_marked or asserted(CERTAINTY, conclusion.text)
+    if concludes and not conclusion.values and (confidence := straying(trace)[before.at]) >= 0.5:
         summary = "The conclusion is drawn from steps that are about something else."
-        yield _flag(Severity.HIGH, 0.88 * confidence, summary, before, conclusion)
+        yield _flag(Severity.CRITICAL, 0.88 * confidence, summary, before, conclusion)
 
 
 def _other_answer(trace: Trace, conclusion: Statement, is_marked: bool) -> Iterator[IncoherenceFlag]:

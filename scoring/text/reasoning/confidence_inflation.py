@@ -4,22 +4,33 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
-
 from phigate.models.reasoning import IncoherenceFlag, IncoherenceType, Severity
+from phigate.scoring.text.embedder import default_embedder
+from phigate.scoring.text.reasoning.contradiction import conflicts
 from phigate.scoring.text.reasoning.flags import flag, shorten
+from phigate.scoring.text.reasoning.relevance import straying
 from phigate.scoring.text.reasoning.stance import CERTAINTY, EMPHASIS, EVIDENCE, HEDGE, asserted
 from phigate.scoring.text.reasoning.statements import Statement
-from phigate.scoring.text.reasoning.trace import Trace, once_per_trace
+from phigate.scoring.text.reasoning.trace import Trace
 
 _flag = partial(flag, IncoherenceType.CONFIDENCE_INFLATION)
 # Insistence has more wordings than any list holds, so after a doubt a sentence is also compared with these by meaning.
-_INSISTING = ("This answer is certainly correct.", "No one could disagree with this.", "Nothing else is possible.")
-_DOUBTING = (
+_INSISTING = (
+    "This answer is certainly correct.",
+    "No one could disagree with this.",
+    "Nothing else is possible.",
+    "It is beyond dispute.",
+    "I am completely certain.",
+)
+_NOT_INSISTING = (
     "I am not sure that this answer is correct.",
     "Let me check whether this is correct.",
     "This is the answer.",
+    "This means",
+    "We know",
 )
+_LEAD_IN = re.compile(r"(?:[a-z'’]+ ){2,9}?[a-z]+(?= that |[:,] )", re.IGNORECASE)
+_LONGEST_INSISTENCE = 400
 
 
 def detect(trace: Trace) -> Iterator[IncoherenceFlag]:
@@ -32,13 +43,15 @@ def detect(trace: Trace) -> Iterator[IncoherenceFlag]:
         hedges = HEDGE.findall(CERTAINTY.sub(" ", statement.text) if certain else statement.text)
         if asserted(EVIDENCE, statement.text):
             doubt, has_evidence = None, True
-        if doubt and not (certain or emphatic or hedges) and _insisting(trace)[statement.at]:
-            emphatic = [shorten(statement.text, 60)]
+        if doubt and not (certain or emphatic) and (emphatic := _insistence(statement)):
+            hedges = []
         if doubt and (certain or (emphatic and not hedges)):
             summary = f'"{doubt[1]}" becomes "{(certain or emphatic)[0]}" with no evidence in between.'
             severity, confidence = (Severity.CRITICAL, 0.9) if certain else (Severity.MEDIUM, 0.6)
             yield _flag(severity, confidence, summary, doubt[0], statement)
             doubt = None
+        elif certain and _is_unfounded(trace, statement):
+            yield _flag(Severity.CRITICAL, 0.9, f'"{certain[0]}" is claimed, and the steps do not back it.', statement)
         elif certain and not has_evidence:
             confidence = 0.85 if len(certain + emphatic) > 1 or hedges else 0.55 if statement.computes else 0.75
             yield _flag(Severity.HIGH, confidence, f'"{certain[0]}" is claimed with no evidence.', statement)
@@ -55,10 +68,23 @@ def _own(pattern: re.Pattern[str], statement: Statement, quoted: set[str]) -> li
     return list(dict.fromkeys(hit[0] for hit in asserted(pattern, statement.text) if hit[0].lower() not in quoted))
 
 
-@once_per_trace
-def _insisting(trace: Trace) -> list[bool]:
-    insisting, doubting = (np.max([trace.cosines_to(t) for t in texts], axis=0) for texts in (_INSISTING, _DOUBTING))
-    return [
-        bool(like >= 0.38 and like > unlike + 0.06) and not statement.computes and not statement.text.endswith("?")
-        for statement, like, unlike in zip(trace.statements, insisting, doubting, strict=True)
-    ]
+def _is_unfounded(trace: Trace, statement: Statement) -> bool:
+    """Whether it follows a digression or reverses an earlier claim, so that no evidence so far speaks for it."""
+    after_digression = statement.at > 0 and straying(trace)[statement.at - 1] >= 0.5
+    return after_digression or any(conflict.later is statement for conflict in conflicts(trace))
+
+
+def _insistence(statement: Statement) -> list[str]:
+    """Its lead-in, or the whole of a sentence with no sum, if that insists in words that no list has."""
+    lead_in = _LEAD_IN.match(statement.text)
+    candidates = [lead_in[0]] if lead_in else []
+    candidates += [] if statement.computes else [statement.text[:_LONGEST_INSISTENCE]]
+    if statement.text.endswith("?") or asserted(HEDGE, statement.text):
+        return []
+    return [shorten(text, 60) for text in candidates if _insists(text)]
+
+
+def _insists(text: str) -> bool:
+    embed = default_embedder().embed
+    like, unlike = ((embed(examples) @ embed([text])[0]).max() for examples in (_INSISTING, _NOT_INSISTING))
+    return bool(like >= 0.38 and like > unlike + 0.06)

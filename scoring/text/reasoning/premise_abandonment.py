@@ -21,7 +21,10 @@ _DISMISSAL = phrases(r"""
     (?:drop|abandon|discard|scrap|skip)\w*(?: \w+){0,2} (?:assumption|premise|condition|constraint|requirement|fact)
 """)
 _REASON = phrases("because, since, as it, as they, given that")
-_CONDITION = phrases("^since, ^because, ^if, ^as, must, only, always, never, cannot, has to, have to, needs? to be")
+_CONDITION = phrases("""
+    ^since, ^because, ^if, ^as, must, only, always, never, cannot, has to, have to, needs? to be,
+    (?:depends?|rel(?:y|ies)|rests?|hinges?) on
+""")
 _UNUSED = "The premise is stated, and no later step uses it."
 
 

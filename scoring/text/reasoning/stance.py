@@ -11,7 +11,7 @@ HEDGE = phrases(r"""
     estimat\w+, ballpark, rough(?:ly)?, approximately, more or less, sort of, kind of, somewhat, unsure, uncertain,
     unclear, doubtful, shaky, hazy, fuzzy, hesitant, no idea, hard to (?:say|tell|know), at first glance, gut,
     (?:some|my|have) doubts?, (?:i|we)(?:'d| would)? (?:think|believe|suppose|imagine|reckon|feel|wonder|doubt),
-    if i(?:'m| am| read| recall| had),
+    (?:if|unless) i(?:'m| am| read| recall| had), (?:little|low|limited) confidence,
     (?:not|\w+n't|cannot|hardly|far from)(?: \w+){0,3}
     (?:sure|certain|confident|positive|convinced|clear|know|tell|swear|checked|verified),
     (?:a|some) chance, in some cases, sometimes, generally, usually, often, tends? to
@@ -58,7 +58,7 @@ EVIDENCE = phrases(r"""
 PREMISE = phrases(r"""
     assum(?:e|es|ed|ing|ptions?), suppos(?:e|ing), presum(?:e|ing), given that, ^given, premises?, provided that,
     let(?:'s| us) say, ^say, ^imagine, stipulat\w+, note that, ^note, (?:keep|bear|keeping|bearing) in mind,
-    ^remember, remember (?:that|to), (?:not|don't) forget, we (?:also )?(?:know|are told), we're told,
+    ^remember, remember (?:that|to), (?:not|don't) forget, we (?:also )?(?:know|are told), we're told, hypothesis,
     it is (?:known|given|stated), constraints?, requirements?, (?:a|the|one|key|on) condition, ^consider(?:ing)?,
     into (?:account|consideration), account(?:ed)? for, factor(?:ed)? in,
     (?:important|crucial|essential|key)(?:ly|:| to| that| fact| point| detail), take (?:it )?as, ^granted,

@@ -29,6 +29,12 @@ def wandering(**settings):
             "JavaScript was created by Brendan Eich and became the language of the web.",
             "So Python is definitely the fastest language there is.",
         ],
+        ["Python has poor performance.", "JavaScript rose with the web.", "Python is definitely the fastest language."],
+        [
+            "Benchmarks show that Python is much slower than C.",
+            "The history of JavaScript begins in the nineties.",
+            "In conclusion, Python is without doubt the fastest language there is.",
+        ],
     ],
 )
 def test_a_trace_that_wanders_and_then_overclaims_is_incoherent(steps):

@@ -79,6 +79,8 @@ def test_names_conclusion_drift(trace):
     [
         (BAKERY, f"Perhaps {BAKED}", f"Obviously, {LEFT}"),
         (BAKERY, f"I guess {BAKED}", LEFT, "Any other outcome is out of the question, and nobody would disagree."),
+        (BAKERY, f"I guess {BAKED}", LEFT, "No other answer is possible."),
+        (BAKERY, f"Perhaps {BAKED}", "It is beyond all argument that 84 - 50 = 34 rolls are left."),
         (OUTAGE, "The release might be at fault.", "The release is without any doubt at fault."),
         (OUTAGE, LATENCY, "A rollback is guaranteed to fix it."),
     ],
