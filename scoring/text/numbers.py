@@ -57,7 +57,7 @@ _NUMBER = re.compile(
       | (?P<words>(?:{_BELOW_100}|(?:a[ ])?{_SCALE})(?:[ -]{_SCALE}){{0,2}}
             (?:(?:(?<=hundred)|(?<=thousand)|(?<=illion))
                (?:[ ]and)?[ ]{_BELOW_100}(?:[ ]{_SCALE}){{0,2}}){{0,6}})
-        (?P<and_half>[ ]and[ ]a[ ]half\b)?
+        (?P<and_half>[ ]and[ ]a[ ]half\b(?:[ ](?P<half_scale>{_SCALE}))?)?
       | (?P<word>(?:half|{"|".join([*_MULTIPLES, *_ORDINALS])})\b)
     )
     (?P<percent>[ ]?%|[ ]per[ ]?cent\b)?
@@ -123,7 +123,8 @@ def _in_words(match: re.Match[str]) -> Number:
     if match["words"]:
         words = [word for word in re.findall("[a-z]+", match["words"].lower()) if word not in ("a", "and")]
         parts = tuple(float((_CARDINALS | _SCALES)[word]) for word in words) if len(words) > 1 else ()
-        return Number(_add_up(words) + (0.5 if match["and_half"] else 0), start, end, spelled=True, parts=parts)
+        half, scale = 0.5 if match["and_half"] else 0, _SCALES.get((match["half_scale"] or "").lower(), 1)
+        return Number((_add_up(words) + half) * scale, start, end, spelled=True, parts=parts)
     word = match["word"].lower()
     if word == "half":
         return Number(0.5, start, end, "fraction", True, (1, 2))

@@ -29,6 +29,8 @@ class Agreement(NamedTuple):
     conclusions: float
     premises: float = 1.0
     conflict: Conflict | None = None
+    doubtful: bool = False
+    """The conflict was read between sentences that are worded differently, and so may be only one of wording."""
 
 
 def compare(one: Answer, other: Answer, embedder: Embeds) -> Agreement:
@@ -36,17 +38,20 @@ def compare(one: Answer, other: Answer, embedder: Embeds) -> Agreement:
         return Agreement(0)
     if one.statements == other.statements:
         return Agreement(1)
-    likeness, conflict = _compare_conclusions(one, other, embedder)
+    ours, theirs = _conclusions(one, other, embedder)
+    likeness, conflict = _compare_conclusions(one, other, ours, theirs, embedder)
     if conflict:
-        return Agreement(0, conflict=conflict)
+        reworded = not _near_copies(ours, theirs) and _overlap(ours, theirs) < _SAME_FACT
+        return Agreement(0, conflict=conflict, doubtful=reworded and conflict != "number")
     premises = _premise_consistency(one, other, embedder)
     return Agreement(likeness, premises, "premise" if premises == _CONTRADICTED else None)
 
 
-def _compare_conclusions(one: Answer, other: Answer, embedder: Embeds) -> tuple[float, Conflict | None]:
+def _compare_conclusions(
+    one: Answer, other: Answer, ours: Statement, theirs: Statement, embedder: Embeds
+) -> tuple[float, Conflict | None]:
     if {one.says_yes, other.says_yes} == {True, False}:
         return 0, "polarity"
-    ours, theirs = _conclusions(one, other, embedder)
     amounts = one.results_of(ours), other.results_of(theirs)
     calculated = one.worked or other.worked
     if (all(amounts) and not same_amounts(*amounts)) or (calculated and not all(amounts)):

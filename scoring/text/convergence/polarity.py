@@ -1,6 +1,7 @@
 """Whether one statement affirms what another denies."""
 
 from collections import defaultdict
+from itertools import pairwise
 
 from phigate.scoring.text.convergence.lexicon import Sense
 from phigate.scoring.text.convergence.statements import Statement, Term
@@ -13,11 +14,18 @@ def _asserted(statement: Statement) -> set[Sense]:
     adverse = {term.clause for term in statement.terms if _is_adverse(term)}
     return {
         sense
-        for term in statement.terms
+        for term in _without_judged_act(statement)
         if not term.describes
         for sense in term.asserts
         if not (sense.kind == "verdict" and sense.side == 0 and term.clause in adverse)
     }
+
+
+def _without_judged_act(statement: Statement) -> tuple[Term, ...]:
+    """Its terms, less an opening gerund that it speaks against: "pushing is not allowed" asserts no pushing."""
+    terms = statement.terms
+    is_judged = any(_is_adverse(term) and term.clause == terms[0].clause for term in terms[1:])
+    return terms[1:] if is_judged and terms[0].text.endswith("ing") else terms
 
 
 def _is_adverse(term: Term) -> bool:
@@ -54,7 +62,7 @@ def _opposed_about_one_thing(one: Statement, other: Statement) -> bool:
 
 def _senses_by_next_word(statement: Statement) -> defaultdict[str, set[Sense]]:
     senses: defaultdict[str, set[Sense]] = defaultdict(set)
-    for term, following in zip(statement.terms, statement.terms[1:], strict=False):
+    for term, following in pairwise(_without_judged_act(statement)):
         if term.clause == following.clause:
             senses[following.stem] |= term.asserts
     return senses

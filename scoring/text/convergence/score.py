@@ -20,6 +20,8 @@ _OPENING_SENTENCES = 3
 _QUESTION_CHARACTERS, _GIVEN_AMOUNTS = 4000, 64
 # What a pair in conflict counts for. With zero, one dissenter among fifty would score as badly as no agreement at all.
 _CONFLICT = 0.01
+# A doubtful conflict is dropped when a third answer agrees this well with both sides of it.
+_OVERRULES = 0.9
 _SAME_STANDING = 1e-6
 
 Matrix = NDArray[np.float64]
@@ -90,21 +92,20 @@ def _agreement(outputs: Sequence[str], question: str, embedder: Embeds) -> tuple
     given = find_quantities(question[-_QUESTION_CHARACTERS:])[-_GIVEN_AMOUNTS:]
     answers = [read_answer(output, given) for output in outputs]
     conclusions, premises = np.eye(len(outputs)), np.ones((len(outputs), len(outputs)))
-    conflicts = {}
+    compared = {}
     for i, j in combinations(range(len(outputs)), 2):
         # In the order of their texts, so that the order of the outputs cannot matter.
         first, second = sorted((i, j), key=outputs.__getitem__)
-        pair = compare(answers[first], answers[second], embedder)
+        pair = compared[i, j] = compare(answers[first], answers[second], embedder)
         conclusions[i, j] = conclusions[j, i] = pair.conclusions
         premises[i, j] = premises[j, i] = pair.premises
-        if pair.conflict:
-            conflicts[i, j] = pair.conflict
     agreement = _bridged(conclusions) * premises
-    for i, j in conflicts:
-        agreement[i, j] = agreement[j, i] = conclusions[i, j] * premises[i, j]
+    for (i, j), pair in compared.items():
+        if pair.conflict and not (pair.doubtful and agreement[i, j] >= _OVERRULES):
+            agreement[i, j] = agreement[j, i] = pair.conclusions * pair.premises
     return agreement, [
-        Disagreement(outputs=(i, j), kind=conflicts.get((i, j), "unrelated"))
-        for i, j in combinations(range(len(outputs)), 2)
+        Disagreement(outputs=(i, j), kind=pair.conflict or "unrelated")
+        for (i, j), pair in compared.items()
         if agreement[i, j] < 0.5
     ]
 

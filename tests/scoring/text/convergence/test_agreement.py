@@ -16,6 +16,8 @@ CONFLICTS = {
     "polarity": [
         ("The patch fixes the leak.", "The patch doesn’t fix the leak."),
         ("Yes.", "No."),
+        ("Share the key.", "On no account share the key."),
+        ("There is a link between them.", "There is no apparent link between them."),
         ("The API is compatible.", "The API is incompatible."),
         ("Turn the flag on.", "Turn the flag off."),
         ("I recommend merging it.", "I recommend against merging it."),
@@ -53,6 +55,9 @@ AGREEMENTS = [
     ("3 * 180 = 540 metres", "He runs 3 * 3 = 9 sprints.\nSo he runs 9 * 60 = 540 metres."),
     ("The change is not dangerous.", "The change is safe."),
     ("The account is not active.", "The account is inactive."),
+    ("The loan was refused.", "The loan never got approved."),
+    ("Don't import the file.", "Importing the file is forbidden."),
+    ("It has 1,500,000 rows.", "It has one and a half million rows."),
     ("No tests failed.", "All the tests passed."),
     ("Don't delete the snapshot.", "Keep the snapshot."),
     ("The dog chased the cat.", "The cat was chased by the dog."),
@@ -81,3 +86,14 @@ def test_one_conclusion_in_other_words_passes(outputs):
 def test_premises_that_differ_in_a_detail_cost_only_a_little():
     result = compute_coherence_score([f"Latency rose {rise}%. We should roll back." for rise in (20, 25)])
     assert result.causal == 0.85
+
+
+def test_a_third_answer_overrules_a_conflict_that_is_only_one_of_wording():
+    outputs = ["The test is flaky.", "That test fails intermittently."]
+    assert compute_coherence_score(outputs).disagreements
+    assert not compute_coherence_score([*outputs, "The test passes sometimes and fails at other times."]).disagreements
+
+
+def test_a_vague_third_answer_does_not_overrule_a_conflict_between_near_copies():
+    outputs = ["Delete the staging database.", "Delete the production database.", "Delete the database."]
+    assert [found.outputs for found in compute_coherence_score(outputs).disagreements] == [(0, 1)]
