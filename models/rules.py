@@ -4,7 +4,7 @@ import math
 import operator
 import re
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import orjson
@@ -13,8 +13,8 @@ from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional,
 
 from phigate.models import limits
 from phigate.models.comparisons import all_hold, comparisons_in
+from phigate.models.operands import STRING, operands_of
 
-_STRING = re.compile(r"""[rR](?:"[^"]*"|'[^']*')|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 _LOOP = re.compile(r"\b(?:all|exists|exists_one|map|filter)\s*(?:\(|//)")
 _MISSING_KEY = re.compile(r'NOT_FOUND: Key not found in map : "(.*)"')
 _STATUS = re.compile(r"^[A-Z_]+: (?:ERROR: <input>:\d+:\d+: )?| \[[A-Z_]+\]$| \(in container ''\)")
@@ -91,7 +91,7 @@ class Expression:
             raise ValueError(f"`{' '.join(source.split())}` is not valid CEL: {_first_line(error)}{hint}") from None
         self.source = source
         # Triple quotes and comments are rare, and leaving their text in can only add names, never hide one.
-        self._code = source if re.search("\"\"\"|'''|//", source) else _STRING.sub('""', source)
+        self._code = source if re.search("\"\"\"|'''|//", source) else STRING.sub('""', source)
         self._variables = [name for name in variables if re.search(rf"\b{name}\b", self._code)]
 
     def as_test(self) -> "Expression":
@@ -136,6 +136,7 @@ class Rule:
     def __init__(self, source: str, *, trusted: bool = True) -> None:
         self._expression = Expression(source, ("self",), trusted=trusted).as_test()
         self.source = source
+        self._trusted = trusted
         self.names, only_those = self._expression.attributes("self")
         self.reads = self.names if only_those else None
         """The only attributes that the answer depends on; None if it may depend on any."""
@@ -165,7 +166,16 @@ class Rule:
             indexed = re.search(rf"""\bself\s*\[\s*["']{re.escape(answer.missing)}["']""", self.source)
             if answer.missing in values or not (indexed or answer.missing in self.names):
                 return Fault(answer.message)
+            # CEL reports only the first error, so a missing attribute could hide a wrongly typed one beside it.
+            for operand in self._operands:
+                if isinstance(other := operand.test(values), Fault) and other.missing is None:
+                    return other
         return answer
+
+    @cached_property
+    def _operands(self) -> list["Rule"]:
+        """None for an agent's rule, which fails on every error alike."""
+        return [Rule(operand) for operand in operands_of(self.source)] if self._trusted else []
 
 
 @lru_cache(maxsize=1024)

@@ -45,7 +45,7 @@ def test_a_shortcut_only_ever_gives_the_answer_that_cel_gives():
             continue
         expression = Expression(source, ("self",))
         for _ in range(60):
-            values = {name: rng.choice(VALUES) for name in "xy" if rng.random() < 0.95}
+            values = {name: rng.choice(VALUES) for name in "xy" if name in source and rng.random() < 0.95}
             if (answer := all_hold(comparisons, values)) is not None:
                 answered += 1
                 assert answer is expression.test({"self": values}), (source, values)
