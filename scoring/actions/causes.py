@@ -42,8 +42,12 @@ class Cause(NamedTuple):
             and self.severity in (None, seen.get("severity"))
             and set(self.entities) <= set(seen["entities"])
             and (self.excess or 0) <= seen.get("excess", 0)
-            and (self.code not in ("belief", "lease") or self.message == seen["message"])
+            and (self._varies() or self.message == seen["message"])
         )
+
+    def _varies(self) -> bool:
+        """Whether its message holds an age, a total or a list that may change while the cause stays the same."""
+        return self.severity is None or self.excess is not None or self.code == "stale"
 
 
 def listing(names: Sequence[str]) -> str:

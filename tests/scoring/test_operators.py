@@ -48,6 +48,14 @@ def test_a_reason_that_the_approver_did_not_see_blocks_again(fleet, meanwhile):
     ]
 
 
+def test_approving_a_rule_that_could_not_be_checked_does_not_approve_breaking_it():
+    rule = {"id": "pending", "require": 'order.status == "pending"'}
+    fleet = Fleet(tools={"cancel": {"entities": {"order": "order:${args.id}"}, "rules": [rule]}})
+    blocked = fleet.act(name="cancel", args={"id": "1"})
+    fleet.claim("order:1", status="shipped")
+    assert [fleet.approve(blocked).allowed for _ in range(2)] == [False, True]
+
+
 def test_no_approval_allows_an_action_that_its_agent_has_left(fleet):
     late = fleet.act(deploy(1), deadline=stamp(fleet.now - 1))
     assert codes(fleet.approve(late)) == ["deadline"]
