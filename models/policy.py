@@ -93,6 +93,9 @@ class Constraint(Setting):
             raise ValueError("a constraint needs exactly one of never and atMost")
         if self.never is not None and (self.group_by is not None or self.sum is not None):
             raise ValueError("groupBy and sum go with atMost, not with never")
+        for name in (*self.grouping, self.sum or ""):
+            if name.startswith("self."):
+                raise ValueError(f"groupBy and sum take an attribute's name: write {name[5:]}, not {name}")
         self.rules  # noqa: B018 - compile now, so that a bad rule fails the load
         return self
 

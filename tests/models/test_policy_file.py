@@ -122,6 +122,8 @@ MISTAKES = [
     ("constants: {a: !!python/object/apply:os.getcwd []}", "line 1"),
     ("mode: é".encode("latin-1"), "UTF-8"),
     ("constraints: [{id: a, severity: low, kind: k}]", "exactly one of never and atMost"),
+    ("constraints: [{id: a, severity: low, kind: k, groupBy: self.team, atMost: 1}]", "write team, not self.team"),
+    ("constraints: [{id: a, severity: low, kind: k, sum: self.cost, atMost: 1}]", "write cost, not self.cost"),
     ("constraints: [{id: a, severity: low, kind: k, never: 'slef.a'}]", "undeclared reference to 'slef"),
     ("constraints: [{id: a, severity: low, kind: k, never: '1 + 1'}]", "not true or false"),
     ("kinds: {k: {size: number}}\nconstraints: [{id: a, severity: low, kind: k, never: self.sise > 1}]", "mean size"),
