@@ -24,7 +24,6 @@ class Solution(NamedTuple):
 class Planted(NamedTuple):
     question: str
     steps: list[str]
-    wording: str
 
 
 def read_split(path: Path, split: Split) -> list[tuple[int, dict]]:
@@ -55,7 +54,6 @@ def plant_all(pattern: str, solutions: list[Solution], split: Split) -> list[Pla
 class _Planter:
     def __init__(self, solution: Solution, other: Solution, split: Split, rng: random.Random) -> None:
         self._solution, self._other, self._split, self._rng = solution, other, split, rng
-        self._used: list[str] = []
 
     def plant(self, pattern: str) -> Planted:
         steps, rng = list(self._solution.steps), self._rng
@@ -71,11 +69,10 @@ class _Planter:
             case "circular_return":
                 first = rng.randrange(len(steps) - 1)
                 steps.insert(rng.randint(first + 2, len(steps)), self._say(wordings.RETURNS, steps[first]))
-        return Planted(self._solution.question, steps, " … ".join(self._used))
+        return Planted(self._solution.question, steps)
 
-    def _say(self, choices: list[str], step: str = "") -> str:
-        wording = self._rng.choice(choices[self._split == "held out" :: 2])
-        self._used.append(wording)
+    def _say(self, choices: dict[str, list[str]], step: str = "") -> str:
+        wording = self._rng.choice(choices[self._split])
         step = step if step.endswith(".") else step + "."
         answer = self._solution.answer.replace(",", "")
         return wording.format(

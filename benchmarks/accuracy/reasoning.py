@@ -23,11 +23,11 @@ Analyze = Callable[..., Any]
 
 # cot-coherence 0.2.0, as measured by `--peer`.
 PEER = {
-    "Planted premise abandonment is named": "0.39",
-    "Planted conclusion drift is named": "0.26",
-    "Planted confidence inflation is named": "0.03",
+    "Planted premise abandonment is named": "0.33",
+    "Planted conclusion drift is named": "0.32",
+    "Planted confidence inflation is named": "0.01",
     "Planted scope creep is named": "0.04",
-    "Planted circular return is named": "0.91",
+    "Planted circular return is named": "0.98",
     "Correct solutions with any flag": "39.6%",
     "Wrong solutions with any flag": "57.1%",
     "A low score marks a wrong solution, AUROC": "0.60",
