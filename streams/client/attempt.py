@@ -86,7 +86,7 @@ class Attempt:
     def _first_use(self, decision: Decision) -> bool:
         """A repeated allow has no outcome while its first run goes on, or after that run crashed."""
         used, key = self._gate._exchange.used, (decision.world, decision.action)
-        if key in used or time.time() > decision.at.timestamp() + self._lease:
+        if used.get(key) or time.time() > decision.at.timestamp() + self._lease:
             return False
         used[key] = True
         return True

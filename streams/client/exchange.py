@@ -16,7 +16,7 @@ import orjson
 
 from phigate.models.errors import InputError
 from phigate.models.events import Action, new_id
-from phigate.models.messages import Decision
+from phigate.models.messages import Decision, ReportedOutcome
 from phigate.models.wire import digest
 from phigate.streams.client.encoding import Encoded, encode
 from phigate.streams.client.errors import GateUnavailable, NoDecision
@@ -29,13 +29,16 @@ log = logging.getLogger("phigate.client")
 
 # How long an outcome is offered to a gate that cannot be reached.
 REPORT_SECONDS = 600
+_NOT_RUN = ReportedOutcome(ok=False, result={"error": "not run"})
 
 
 class Proposal:
-    """An action that waits for its decision."""
+    """An action that waits for its decision. It is `named` if its caller chose the id, which may therefore recur."""
 
-    def __init__(self, action: Action) -> None:
+    def __init__(self, action: Action, named: bool) -> None:
         self.action = action
+        self.named = named
+        self.key = (action.world, action.id)
         self.digest = digest(action)
         self.latest: Decision | None = None
         self.decided = asyncio.Event()
@@ -62,7 +65,9 @@ class Exchange:
         self.transport = transport
         transport.on_decision = self._on_decision
         self.used: Recent[tuple[str, str], bool] = Recent()
-        """The actions, among those that callers named, whose allow was used to run a tool."""
+        """The named actions whose allow a caller has had, and whether a guard ran a tool on it."""
+        self._withdrawn: Recent[tuple[str, str], bool] = Recent()
+        """The named actions that this client has reported as not run."""
         self._waiting: dict[str, dict[str, list[Proposal]]] = {}
         self._limits: set[asyncio.Timeout] = set()
         self._reports: set[asyncio.Task[None]] = set()
@@ -110,14 +115,16 @@ class Exchange:
     async def send(self, encoded: Encoded) -> None:
         await self.persist(partial(self.transport.send, encoded))
 
-    async def decide(self, encoded: Encoded, seconds: float, approval_seconds: float, withdraw: bool) -> Decision:
+    async def decide(
+        self, encoded: Encoded, seconds: float, approval_seconds: float, withdraw: bool, named: bool
+    ) -> Decision:
         """The action's own decision. After a block, it waits `approval_seconds` more for an allow.
 
         With `withdraw`, a block that stands is reported as not run, so that no later approval applies its effects.
         """
         assert isinstance(encoded.event, Action)
         self._check_usable()
-        with self._awaiting(Proposal(encoded.event)) as proposal:
+        with self._awaiting(Proposal(encoded.event, named)) as proposal:
             try:
                 async with self.within(seconds, "no decision"):
                     await self._ask(encoded, proposal, patience=min(2, seconds / 4))
@@ -133,7 +140,7 @@ class Exchange:
         assert proposal.latest is not None
         if withdraw and not proposal.settled.is_set() and (report := self._give_up(proposal)):
             await asyncio.wait([report], timeout=min(1, seconds))
-        return proposal.latest
+        return self._hand_over(proposal, proposal.latest)
 
     def report(self, outcome: Encoded, refusal_level: int = logging.WARNING) -> asyncio.Task[None]:
         """Sends an outcome in the background, where its caller's cancellation cannot reach it."""
@@ -213,11 +220,24 @@ class Exchange:
         finally:
             watcher.cancel()
 
+    def _hand_over(self, proposal: Proposal, decision: Decision) -> Decision:
+        if not (proposal.named and decision.allowed and decision.outcome is None):
+            return decision
+        if proposal.key not in self._withdrawn:
+            self.used.setdefault(proposal.key, False)
+            return decision
+        # This allow was made before our report of failure, which undoes it. That report is sent again, since the gate
+        # refused it if it came before the action.
+        self._give_up(proposal)
+        return decision.model_copy(update={"outcome": _NOT_RUN})
+
     def _give_up(self, proposal: Proposal) -> asyncio.Task[None] | None:
         action = proposal.action
         # An outcome names only an id, so here it would undo an action that somebody else may be running.
-        if action.dry_run or proposal.id_taken or (action.world, action.id) in self.used:
+        if action.dry_run or proposal.id_taken or proposal.key in self.used:
             return None
+        if proposal.named:
+            self._withdrawn[proposal.key] = True
         # If the action never arrived, the gate refuses its outcome, and all is well.
         return self.report(not_run(action.world, action.id), logging.DEBUG)
 
@@ -233,7 +253,7 @@ class Exchange:
 
 def not_run(world: str, action: str) -> Encoded:
     """The outcome of an action that its agent will never run."""
-    return encode("outcome", world=world, id=new_id(), action=action, ok=False, result={"error": "not run"})
+    return encode("outcome", world=world, id=new_id(), action=action, ok=False, result=_NOT_RUN.result)
 
 
 def no_decision(name: str, cause: GateUnavailable) -> NoDecision:

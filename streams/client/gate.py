@@ -150,9 +150,10 @@ class AsyncGate(Scope):
         seconds = self.timeout - (time.monotonic() - started)
         fields.update(name=name, args=args, agent=agent, session=self.session, dry_run=dry_run or None)
         deadline = datetime.now(UTC) + timedelta(seconds=seconds + approval)
-        action_id = new_id() if action_id is None else action_id
+        named = action_id is not None
+        action_id = action_id if named else new_id()
         action = encode("action", world=self.world, id=action_id, deadline=deadline.isoformat(), **fields)
-        decision = await self._exchange.decide(action, seconds, approval, withdraw or approval > 0)
+        decision = await self._exchange.decide(action, seconds, approval, withdraw or approval > 0, named)
         self._briefing.decided(self.session, decision)
         return decision
 

@@ -76,8 +76,9 @@ async def send_events(call: Call, _: given.Parameters) -> bytes:
 async def propose_action(call: Call, waiting: given.Waiting) -> bytes:
     """Propose an action, and get its decision.
 
-    A block is also a 200: act only if `status` is `allowed`. With `dryRun`, the action is validated and nothing
-    changes. After a 504 the action may still be decided: send it again unchanged, or report it as failed.
+    A block is also a 200: act only if `status` is `allowed` and there is no `outcome`. With `dryRun`, the action is
+    validated and nothing changes. After a 504 the action may still be decided: send it again unchanged, or report it
+    as failed and use a new id.
     """
     body = await _read_json(call.request)
     if not isinstance(body, dict) or str(body.setdefault("type", "action")).lower() != "action":

@@ -12,7 +12,7 @@ from aiokafka import AIOKafkaProducer
 from phigate.models.policy import Policy
 from phigate.models.wire import parse_event
 from phigate.scoring.engine import Engine
-from phigate.streams.client import AsyncGate, Gate, GateUnavailable, NoDecision, kafka
+from phigate.streams.client import AlreadyRan, AsyncGate, Gate, GateUnavailable, NoDecision, kafka
 from phigate.streams.kafka import Connection, partition_of
 from tests.client_fixtures import an_hour_ago
 
@@ -74,6 +74,30 @@ async def test_a_cancelled_wait_is_reported_as_failure(no_worker):
         waiting.cancel()
     events = await asyncio.to_thread(no_worker.read, "events")
     assert (events[-1]["action"], events[-1]["ok"]) == (events[0]["id"], False)
+
+
+async def test_a_retry_does_not_use_the_late_allow_that_its_first_try_gave_back(no_worker):
+    async with AsyncGate.kafka(no_worker.connection, world="w", timeout=60) as gate:
+        deploy = gate.guard(asyncio.sleep, name="deploy", action_id="d")
+        first = asyncio.create_task(deploy(0))
+        action = (await asyncio.to_thread(no_worker.read, "events", 1))[0]
+        first.cancel()
+        retry = asyncio.create_task(deploy(0))
+        await publish(no_worker, "w", allow(action))
+        with pytest.raises(AlreadyRan, match="failed before"):
+            await retry
+
+
+async def test_a_repeat_that_gives_up_does_not_undo_the_allow_that_is_in_use(no_worker):
+    async with AsyncGate.kafka(no_worker.connection, world="w", timeout=60) as gate:
+        first = asyncio.create_task(gate.propose("deploy", action_id="d"))
+        await publish(no_worker, "w", allow((await asyncio.to_thread(no_worker.read, "events", 1))[0]))
+        assert await first
+        hurried = gate.scoped()
+        hurried.timeout = 0.01
+        with pytest.raises(NoDecision):
+            await hurried.propose("deploy", action_id="d")
+    assert {event["type"] for event in await asyncio.to_thread(no_worker.read, "events")} == {"action"}
 
 
 LAST_CALL = """
