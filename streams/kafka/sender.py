@@ -1,6 +1,7 @@
 """Sends encoded events to the partition of their world."""
 
 import asyncio
+from functools import partial
 from typing import Any, Self
 
 from aiokafka import AIOKafkaProducer
@@ -20,29 +21,32 @@ class EventSender:
         self._connection = connection
         self._topic = Topics(connection.prefix).events
         self._producer: Any = None
+        self._spoilt: Any = None
+        self._renewing = asyncio.Lock()
+        self._stopping: set[asyncio.Task[None]] = set()
         self.partitions = 0
 
     async def start(self) -> Self:
-        self._producer = AIOKafkaProducer(
+        producer = AIOKafkaProducer(
             **self._connection.client_options(), enable_idempotence=True, max_batch_size=256 * 1024
         )
         try:
             with self._connection.explaining_errors():
-                await self._producer.start()
+                await producer.start()
                 # Asking for all topics, because asking for one by name can auto-create it with the wrong settings.
-                cluster = await self._producer.client.fetch_all_metadata()
-            self.partitions = len(cluster.partitions_for_topic(self._topic) or ())
-            if not self.partitions:
+                cluster = await producer.client.fetch_all_metadata()
+            if not (partitions := len(cluster.partitions_for_topic(self._topic) or ())):
                 raise KafkaUnavailable(f"there is no topic {self._topic} that we may use: `phigate worker` creates it")
         except BaseException:
-            await self.stop()
+            await producer.stop()
             raise
+        self._producer, self.partitions = producer, partitions
         return self
 
     async def stop(self) -> None:
         """Sends what is queued, and disconnects."""
         if self._producer is not None:
-            await self._producer.stop()
+            await asyncio.gather(self._producer.stop(), *self._stopping)
 
     async def send(self, world: str, event: bytes) -> None:
         """Returns when Kafka has the event. One for the world `*` goes to every partition."""
@@ -51,6 +55,8 @@ class EventSender:
 
     async def enqueue(self, world: str, event: bytes) -> asyncio.Future[Any]:
         """Queues the event behind those before it, and returns a future that is done when Kafka has it."""
+        if self._spoilt is self._producer:
+            await self._renew()
         if world != EVERY_WORLD:
             return await self._enqueue(world, event, partition_of(world, self.partitions), [])
         marked = [(BROADCAST_HEADER, b"")]
@@ -59,10 +65,23 @@ class EventSender:
     async def _enqueue(
         self, world: str, event: bytes, partition: int, headers: list[tuple[str, bytes]]
     ) -> asyncio.Future[Any]:
-        sent: asyncio.Future[Any] = await self._producer.send(
-            self._topic, event, world.encode(), partition, headers=headers
-        )
+        producer = self._producer
+        sent: asyncio.Future[Any] = await producer.send(self._topic, event, world.encode(), partition, headers=headers)
+        sent.add_done_callback(partial(self._note_failure, producer))
         return sent
+
+    def _note_failure(self, producer: Any, sent: asyncio.Future[Any]) -> None:
+        """A failed batch leaves a gap in its producer's sequence numbers, and Kafka refuses all that follow it."""
+        if producer is self._producer and not sent.cancelled() and sent.exception():
+            self._spoilt = producer
+
+    async def _renew(self) -> None:
+        async with self._renewing:
+            if (old := self._producer) is self._spoilt:
+                await self.start()
+                # In the background, since it may still hold events for a partition that has no leader.
+                self._stopping.add(stopping := asyncio.create_task(old.stop()))
+                stopping.add_done_callback(self._stopping.discard)
 
     async def __aenter__(self) -> Self:
         return await self.start()
