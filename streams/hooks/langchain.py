@@ -1,12 +1,16 @@
 """The gate for LangChain agents and LangGraph tool nodes. Needs `phigate[langchain]`."""
 
+import copy
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack, ExitStack, suppress
+from functools import lru_cache
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
 from langchain_core.messages import SystemMessage, ToolMessage
+from langchain_core.tools import BaseTool
 from langgraph.types import Command
+from pydantic import BaseModel, create_model
 
 from phigate.streams.client import Attempt
 from phigate.streams.client.attempt import LEASE_SECONDS
@@ -70,10 +74,29 @@ class GateMiddleware(AgentMiddleware):
 
     def _attempt(self, request: ToolCallRequest) -> Attempt:
         gate = calls.gate_for(self._gate, getattr(request.runtime, "context", None))
-        arguments = calls.as_received(request.tool and request.tool.tool_call_schema, request.tool_call["args"])
+        arguments = _as_received(request.tool, request.tool_call["args"])
         return gate.attempt(
             request.tool_call["name"], arguments, lease=self._lease, wait_for_approval=self._wait_for_approval
         )
+
+
+def _as_received(tool: BaseTool | None, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The schema that the model is shown lacks the aliases, validators and settings of the one that the tool uses."""
+    shown: Any = tool and tool.tool_call_schema
+    own = tool and tool.args_schema
+    if isinstance(own, type) and issubclass(own, BaseModel):
+        injected = frozenset(own.model_fields.keys() - shown.model_fields.keys())
+        # A validator may need an injected value, which the graph has yet to supply.
+        with suppress(Exception):
+            received = _without_need_of(injected, own).model_validate(copy.deepcopy(arguments))
+            return arguments | {name: value for name, value in received if name not in injected}
+    return calls.as_received(shown, arguments)
+
+
+@lru_cache(maxsize=1024)
+def _without_need_of(names: frozenset[str], schema: type[BaseModel]) -> type[BaseModel]:
+    optional: dict[str, Any] = dict.fromkeys(names, (Any, None))
+    return create_model(schema.__name__, __base__=schema, **optional) if names else schema
 
 
 def _refused(request: ToolCallRequest, refusal: Exception) -> ToolMessage:

@@ -1,4 +1,5 @@
 import asyncio
+from typing import Annotated
 
 import pytest
 from langchain.agents import create_agent
@@ -7,7 +8,8 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt import InjectedState, ToolNode
+from pydantic import BaseModel, Field, field_validator
 
 from phigate.streams.client import Gate
 from phigate.streams.hooks.langchain import GateMiddleware
@@ -119,6 +121,32 @@ def test_rules_see_arguments_as_the_tool_will(local_gate, shop):
     local_gate.claim("order:7", {"status": "open"})
     assert "it is forced" in run_node(local_gate, shop[0], calling("cancel_order", order="7", force="yes")).text
     assert shop[1] == []
+
+
+class Cancelling(BaseModel):
+    order: str
+    force: bool = Field(False, alias="hard")
+
+    @field_validator("force", mode="before")
+    @classmethod
+    def _in_words(cls, force):
+        return force == "by all means" or force
+
+
+class CancellingInGraph(Cancelling):
+    state: Annotated[dict, InjectedState]
+
+
+@pytest.mark.parametrize("schema", [Cancelling, CancellingInGraph])
+@pytest.mark.parametrize("hard", [True, "by all means"])
+def test_rules_see_what_a_schemas_aliases_and_validators_make_of_arguments(local_gate, schema, hard):
+    @tool(args_schema=schema, description="Cancel an order.")
+    def cancel_order(order, force, state=None):
+        return f"cancelled, force={force}"
+
+    local_gate.claim("order:7", {"status": "open"})
+    assert "it is forced" in run_node(local_gate, [cancel_order], calling("cancel_order", order="7", hard=hard)).text
+    assert run_node(local_gate, [cancel_order], calling("cancel_order", order="7")).text == "cancelled, force=False"
 
 
 def test_arguments_that_the_gate_cannot_take_go_back_to_the_model(local_gate, shop):
