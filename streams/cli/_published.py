@@ -21,6 +21,13 @@ url_option = click.option(
 )
 
 
+def check_name(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
+    """Laxer than an event's check, since an action that was refused for its name still has a decision."""
+    if name is not None and not (name and name.encode(errors="replace").decode() == name):
+        raise click.BadParameter(f"{name!a} is not a valid name")
+    return name
+
+
 def transport_for(connection: "Connection", url: str | None) -> "HttpTransport | KafkaTransport":
     from phigate.streams.client.http import HttpTransport
     from phigate.streams.client.kafka import KafkaTransport

@@ -9,7 +9,7 @@ import click
 from phigate.models.errors import InputError
 from phigate.models.messages import Decision, Message
 from phigate.streams.cli._connection import connection_options
-from phigate.streams.cli._published import as_json_line, printable, transport_for, url_option, verdict
+from phigate.streams.cli._published import as_json_line, check_name, printable, transport_for, url_option, verdict
 
 if TYPE_CHECKING:
     from phigate.streams.kafka import Connection
@@ -33,10 +33,10 @@ _BAR = 10
 
 
 @click.command("explain")
-@click.argument("action")
+@click.argument("action", callback=check_name)
 @connection_options
 @url_option
-@click.option("--world", help="The action's world. With it, only one partition is searched.")
+@click.option("--world", callback=check_name, help="The action's world. With it, only one partition is searched.")
 @click.option("--json", "as_json", is_flag=True, help="Print each decision as one line of JSON.")
 def command(action: str, connection: "Connection", url: str | None, world: str | None, as_json: bool) -> None:
     """Show why the action with this id was allowed or blocked, and what would lift a block.

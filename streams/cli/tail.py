@@ -8,7 +8,7 @@ import click
 
 from phigate.models.messages import Alert, CoherenceUpdate, Decision, Message, Reject, Topic
 from phigate.streams.cli._connection import connection_options
-from phigate.streams.cli._published import as_json_line, printable, transport_for, url_option, verdict
+from phigate.streams.cli._published import as_json_line, check_name, printable, transport_for, url_option, verdict
 
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator
@@ -22,7 +22,7 @@ _BAND_COLOURS = {"healthy": "green", "monitor": "yellow", "pause": "red"}
 @click.command("tail")
 @connection_options
 @url_option
-@click.option("--world", help="Only this world.")
+@click.option("--world", callback=check_name, help="Only this world.")
 @click.option(
     "--topic",
     "topics",

@@ -90,3 +90,11 @@ def test_a_gate_that_is_down_is_one_line_and_no_traceback(unused_tcp_port):
     for where in (["--broker", f"127.0.0.1:{unused_tcp_port}"], ["--url", f"http://127.0.0.1:{unused_tcp_port}"]):
         result = CliRunner().invoke(main, ["tail", *where])
         assert (result.exit_code, result.stderr.splitlines()[-1].startswith("Error: cannot")) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "args", [["explain", "\udcff"], ["explain", "a", "--world", "\udcff"], ["tail", "--world", ""]]
+)
+def test_a_name_that_nothing_can_have_is_a_usage_error(args, unused_tcp_port):
+    result = CliRunner().invoke(main, [*args, "--broker", f"127.0.0.1:{unused_tcp_port}"])
+    assert (result.exit_code, "not a valid name" in result.stderr) == (2, True)
