@@ -33,7 +33,8 @@ def check_json(value: Any, depth: int = 0) -> Any:
         if depth > limits.NESTING:
             raise ValueError(f"is nested deeper than {limits.NESTING} levels")
         for item in value.values() if kind is dict else value:
-            if type(item) is not str:
+            # The commonest values are passed here, to save a call for each.
+            if (inner := type(item)) is not str and not ((inner is float or inner is int) and -1e18 < item < 1e18):
                 check_json(item, depth + 1)
     elif kind is float:
         if not abs(value) < 2.0**63:

@@ -94,11 +94,9 @@ class Engine:
     def drain(self) -> list[tuple[bytes, bytes | None]]:
         """The records that changed since the last call. A value of None means that the record is gone."""
         changes: list[tuple[bytes, bytes | None]] = []
-        dumps, encode = orjson.dumps, records.encode
         for name, journal in self._journals.items():
-            world = self._world(name)
             journal["world",] = None
-            changes += [(dumps((name, *key)), encode(world, key) if world else None) for key in journal]
+            changes += records.encode(name, self._world(name), journal)
             journal.clear()
         self._journals.clear()
         return changes
@@ -195,6 +193,6 @@ class Engine:
 
 
 def _records_of(world: World) -> Iterator[tuple[bytes, bytes]]:
-    for key in records.keys(world):
-        if (value := records.encode(world, key)) is not None:
-            yield orjson.dumps((world.name, *key)), value
+    for key, value in records.encode(world.name, world, records.keys(world)):
+        if value is not None:
+            yield key, value

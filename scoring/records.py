@@ -16,7 +16,8 @@ A key is the JSON array `[world, kind, ...]`, and a value the array `[FORMAT, ..
 A claim is the array of `Claim.row`. Any change to this needs a new FORMAT, and `restore` must go on reading the old.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from sys import intern
 from typing import Any
 
@@ -37,6 +38,11 @@ from phigate.scoring.world.world import Contradiction, World
 FORMAT = 1
 
 _CURRENT = b"[%d," % FORMAT
+_RECORDS_PER_CALL = 256
+_CUT = orjson.Fragment(b"\n")
+"""Compact JSON never holds a newline, so one can mark where to cut."""
+
+Value = tuple[Any, ...] | None
 
 
 def require_readable(value: bytes) -> None:
@@ -64,85 +70,96 @@ def keys(world: World) -> Iterator[Key]:
     yield from (("undo", step) for step in world.undos.by_step)
 
 
-def encode(world: World, key: Key) -> bytes | None:
-    """A record's value as the world stands, or None if it is gone."""
-    fields = _FIELDS[key[0]](world, *key[1:])
-    return None if fields is None else orjson.dumps((FORMAT, *fields))
+def encode(name: str, world: World | None, keys: Iterable[Key]) -> Iterator[tuple[bytes, bytes | None]]:
+    """The key and value of each record as the world stands. The value is None if the record or the world is gone.
+
+    Each result of orjson holds a buffer of 4 KB or more. So many records are written in one call, then cut apart.
+    """
+    keys = iter(keys)
+    while chunk := list(islice(keys, _RECORDS_PER_CALL)):
+        parts: list[Any] = []
+        for key in chunk:
+            parts += (_CUT, (name, *key), _CUT, world and _VALUES[key[0]](world, key))
+        pieces = orjson.dumps(parts)[3:-1].split(b",\n,")
+        yield from zip(pieces[::2], [None if value == b"null" else value for value in pieces[1::2]], strict=True)
 
 
-def _world(world: World) -> tuple[Any, ...]:
-    return world.now, world.active, world.step, world.published
+def _world(world: World, _: Any) -> Value:
+    return FORMAT, world.now, world.active, world.step, world.published
 
 
-def _policy(world: World) -> tuple[Any, ...] | None:
-    return (world.policy.model_dump(exclude_defaults=True),) if world.has_own_policy else None
+def _policy(world: World, _: Any) -> Value:
+    return (FORMAT, world.policy.model_dump(exclude_defaults=True)) if world.has_own_policy else None
 
 
-def _claims(world: World, entity: str, attribute: str) -> tuple[Any, ...] | None:
+def _claims(world: World, key: Any) -> Value:
+    _, entity, attribute = key
     cell, writer = world.cell(entity, attribute), world.undos.writer(entity, attribute)
     if len(cell) == 1:
-        return (cell[0].row(),), writer, None
+        return FORMAT, (cell[0].row(),), writer, None
     if not cell and writer is None:
         return None
     contradiction = world.contradictions.get(entity, {}).get(attribute)
-    return _rows(cell), writer, contradiction and (contradiction.since, contradiction.forked)
+    return FORMAT, _rows(cell), writer, contradiction and (contradiction.since, contradiction.forked)
 
 
-def _edge(world: World, *names: str) -> tuple[Any, ...] | None:
-    terms, writer = world.graph.edges.get(Edge(*names)), world.graph.writers.get(Edge(*names))
-    return None if terms is None and writer is None else (terms and tuple(terms), writer)
+def _edge(world: World, key: Any) -> Value:
+    edge = Edge(*key[1:])
+    terms, writer = world.graph.edges.get(edge), world.graph.writers.get(edge)
+    return None if terms is None and writer is None else (FORMAT, terms and tuple(terms), writer)
 
 
-def _node(world: World, entity: str) -> tuple[Any, ...] | None:
-    node = world.graph.nodes.get(entity)
-    return (node.changed, node.verified) if node is not None and (node.changed or node.verified) else None
+def _node(world: World, key: Any) -> Value:
+    node = world.graph.nodes.get(key[1])
+    return (FORMAT, node.changed, node.verified) if node is not None and (node.changed or node.verified) else None
 
 
-def _branch(world: World, name: str) -> tuple[Any, ...] | None:
-    if (branch := world.branches.by_name.get(name)) is None:
+def _branch(world: World, key: Any) -> Value:
+    if (branch := world.branches.by_name.get(key[1])) is None:
         return None
     assumptions = {entity: {k: c.row() for k, c in claims.items()} for entity, claims in branch.assumptions.items()}
-    return branch.parent, branch.origin, assumptions
+    return FORMAT, branch.parent, branch.origin, assumptions
 
 
-def _session(session: Session | None) -> tuple[Any, ...] | None:
-    if session is None:
+def _session(world: World, key: Any) -> Value:
+    if (it := (world.sessions if key[0] == "session" else world.agents).by_name.get(key[1])) is None:
         return None
-    return session.active, session.spent, session.spent_at, session.agent, session.goal, session.branch, session.closed
+    return FORMAT, it.active, it.spent, it.spent_at, it.agent, it.goal, it.branch, it.closed
 
 
-def _id(world: World, event_id: str) -> tuple[Any, ...] | None:
-    if (seen := world.history.seen.get(event_id)) is None:
+def _id(world: World, key: Any) -> Value:
+    if (seen := world.history.seen.get(key[1])) is None:
         return None
-    if (action := world.history.actions.get(event_id)) is None:
-        return seen[0], seen[2]
-    content, text = action.content and orjson.Fragment(action.content), action.text and tuple(action.text)
-    decision = orjson.Fragment(action.decision)
-    return *seen[::2], decision, action.agent, action.allowed, action.step, content, action.deadline, text, action.ok
+    since, event_id, digest = seen
+    if (it := world.history.actions.get(event_id)) is None:
+        return FORMAT, since, digest
+    decision, content = orjson.Fragment(it.decision), it.content and orjson.Fragment(it.content)
+    text = it.text and tuple(it.text)
+    return FORMAT, since, digest, decision, it.agent, it.allowed, it.step, content, it.deadline, text, it.ok
 
 
-def _undo(world: World, step: int) -> tuple[Any, ...] | None:
-    if (undo := world.undos.by_step.get(step)) is None:
+def _undo(world: World, key: Any) -> Value:
+    if (undo := world.undos.by_step.get(key[1])) is None:
         return None
-    cells = [(*key, _rows(cell), writer) for key, (cell, writer) in undo.cells.items()]
+    cells = [(*about, _rows(cell), writer) for about, (cell, writer) in undo.cells.items()]
     edges = [(*edge, terms and tuple(terms), writer) for edge, (terms, writer) in undo.edges.items()]
-    set_aside = [(*key, claim and claim.row()) for key, claim in undo.set_aside.items()]
-    return undo.action, undo.held_until, undo.timed_out, undo.failed, cells, edges, set_aside
+    set_aside = [(*about, claim and claim.row()) for about, claim in undo.set_aside.items()]
+    return FORMAT, undo.action, undo.held_until, undo.timed_out, undo.failed, cells, edges, set_aside
 
 
 def _rows(cell: Cell) -> list[Any]:
-    return [claim.row() for claim in cell]
+    return list(map(Claim.row, cell))
 
 
-_FIELDS: dict[str | int, Any] = {
+_VALUES: dict[str | int, Callable[[World, Any], Value]] = {
     "world": _world,
     "policy": _policy,
     "claims": _claims,
     "edge": _edge,
     "node": _node,
     "branch": _branch,
-    "session": lambda world, name: _session(world.sessions.by_name.get(name)),
-    "agent": lambda world, name: _session(world.agents.by_name.get(name)),
+    "session": _session,
+    "agent": _session,
     "id": _id,
     "undo": _undo,
 }

@@ -83,7 +83,7 @@ def decide(world: World, proposal: Proposal, review: Review | None = None) -> by
         "riskScore": assessment.score,
         "coherenceScore": coherence.score,
         "worldState": state,
-        "risk": assessment.terms._asdict(),
+        "risk": assessment.terms.by_name(),
         "coherence": coherence.terms(),
         "reasons": [cause.reason() for _, cause in causes],
         "band": coherence.band,

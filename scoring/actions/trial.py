@@ -57,10 +57,12 @@ class Tally:
 def try_constraints(world: World, plan: Plan, assumed: Assumptions) -> tuple[list[Cause], bool]:
     """The violations that the effects create or make larger, and whether they shrink or end one."""
     touched: dict[Ledger, list[tuple[str, Values]]] = {}
+    held = False
     for entity, written in plan.writes.items():
         whole = entity in plan.deleted or entity not in world.entities
         if ledgers := world.violations.affected(kind_of(entity), None if whole else written):
             after = plan.after(entity, world.values(entity))
+            held = held or bool(world.undos.holds(entity))
             for ledger in ledgers:
                 touched.setdefault(ledger, []).append((entity, after))
     causes: list[Cause] = []
@@ -71,9 +73,12 @@ def try_constraints(world: World, plan: Plan, assumed: Assumptions) -> tuple[lis
             tally.take(ledger.shares.get(entity))
             tally.give(ledger.share(entity, after), after)
         found = tally.causes(plan) if tally.entrants else {}
-        shrinks = shrinks or (bool(ledger.violated) and tally.shrinks_a_violation())
-        if ledger.reserved or any(entity in world.undos.writers for entity, _ in entities):
+        if ledger.violated:
+            shrinks = shrinks or tally.shrinks_a_violation()
+        if held:
             found |= _with_leases(world, plan, ledger, [entity for entity, _ in entities])
+        elif ledger.reserved:
+            found |= tally.causes(plan, ledger.reserved_totals)
         if assumed:
             found = _on_branch(world, plan, ledger, [entity for entity, _ in entities], assumed) | found
         causes += found.values()

@@ -14,11 +14,11 @@ TRUST_TO_RETIRE_AN_EFFECT = 0.5
 
 
 class Claim:
-    """One source's value for one attribute. `trust` and `decay` are the policy's; `age_group` is Freshness's."""
+    """One source's value for an attribute. The policy sets `trust` and `decay`, and Freshness the last two."""
 
     __slots__ = (
         *("value", "source", "confidence", "importance", "type", "observed", "step", "lapsed"),
-        *("trust", "decay", "age_group"),
+        *("trust", "decay", "age_group", "due"),
     )
 
     def __init__(
@@ -46,10 +46,7 @@ class Claim:
         self.trust = trust
         self.decay = decay
         self.age_group = 0
-
-    def __lt__(self, other: "Claim") -> bool:
-        """Lets claims that fall due together sit in one heap, in any order."""
-        return False
+        self.due = 0.0
 
     def row(self) -> tuple[Any, str, float, float, str, float, int, bool]:
         """What is stored: the constructor's arguments, less those that the policy gives."""

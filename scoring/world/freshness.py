@@ -6,11 +6,12 @@ overflows, and only the last two eras are read: older ones add under 1e-13. The 
 and a world that was rebuilt from storage scores bit for bit like one that was not.
 """
 
+from collections.abc import Mapping
 from heapq import heapify, heappop, heappush
 from math import exp, inf, log
 
 from phigate.models.policy import DEFAULT_DECAY, Policy
-from phigate.scoring.world.claims import Claim
+from phigate.scoring.world.claims import Cell, Claim
 
 UNCOUNTED, FRESH, STALE, DORMANT = range(4)
 
@@ -20,10 +21,11 @@ _ERA_E_FOLDS = 32
 
 
 class Freshness:
-    """The running sums over a world's working claims."""
+    """The running sums over the working claims of a world's `entities`."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, entities: Mapping[str, Mapping[str, Cell]]) -> None:
         self.stale = 0
+        self._entities = entities
         self._dormant_after = policy.dormant_after
         self._claims = 0
         self._dormant = 0
@@ -32,7 +34,8 @@ class Freshness:
         self._eras: dict[float, tuple[float, dict[float, int]]] = {
             decay: (_ERA_E_FOLDS / max(decay, 1e-12), {}) for decay in decays
         }
-        self._due: list[tuple[float, Claim]] = []
+        self._due: list[tuple[float, str, str]] = []
+        """When to look at an attribute again: no later than its working claim goes stale or dormant."""
 
     def value(self, now: float) -> float:
         """V_k: the mean freshness of the claims that are not dormant, weighted by importance."""
@@ -48,33 +51,52 @@ class Freshness:
                     total += sums[era - 1] * exp(decay * ((era - 1) * length - now))
         return min(1.0, total / self._importance)
 
-    def add(self, claim: Claim, now: float) -> None:
+    def add(self, entity: str, attribute: str, claim: Claim, now: float) -> None:
         """Counts a claim that has become a working one."""
         stale_at = -inf if claim.lapsed else claim.observed + _HALF_LIFE / claim.decay if claim.decay else inf
         if now <= stale_at:
-            claim.age_group, due = FRESH, stale_at
+            claim.age_group, claim.due = FRESH, stale_at
         elif now <= claim.observed + self._dormant_after:
-            claim.age_group, due = STALE, claim.observed + self._dormant_after
+            claim.age_group, claim.due = STALE, claim.observed + self._dormant_after
         else:
-            claim.age_group, due = DORMANT, inf
+            claim.age_group, claim.due = DORMANT, inf
         self._count(claim, 1)
-        if due != inf:
-            heappush(self._due, (due, claim))
-            if len(self._due) > 2 * self._claims + 64:
-                self._drop_replaced()
+        if claim.due != inf:
+            heappush(self._due, (claim.due, entity, attribute))
 
     def remove(self, claim: Claim) -> None:
         """Stops counting a claim."""
         self._count(claim, -1)
         claim.age_group = UNCOUNTED
 
+    def replace(self, entity: str, attribute: str, old: Claim, new: Claim, now: float) -> None:
+        """`remove`, then `add`. It is quicker when a fresh claim is only observed again, as most are."""
+        length, sums = self._eras[new.decay]
+        era = new.observed // length
+        alike = new.decay == old.decay and new.importance == old.importance and not new.lapsed
+        if alike and old.age_group == FRESH and old.observed <= new.observed and old.observed // length == era:
+            term = _term(new, era * length)
+            sums[era] = sums.get(era, 0) + term - _term(old, era * length)
+            old.age_group = UNCOUNTED
+            new.age_group, new.due = FRESH, old.due
+        else:
+            self.remove(old)
+            self.add(entity, attribute, new, now)
+
     def advance(self, now: float) -> None:
         """Moves on the claims that have gone stale or dormant."""
         while self._due and self._due[0][0] < now:
-            claim = heappop(self._due)[1]
-            if claim.age_group != UNCOUNTED:
+            due, entity, attribute = heappop(self._due)
+            if claim := self._claim_due(due, entity, attribute):
                 self.remove(claim)
-                self.add(claim, now)
+                self.add(entity, attribute, claim, now)
+        if len(self._due) > 2 * self._claims + 64:
+            self._due = [entry for entry in set(self._due) if self._claim_due(*entry)]
+            heapify(self._due)
+
+    def _claim_due(self, due: float, entity: str, attribute: str) -> Claim | None:
+        cell = self._entities.get(entity, {}).get(attribute)
+        return cell[0] if cell and cell[0].due == due else None
 
     def _count(self, claim: Claim, sign: int) -> None:
         self._claims += sign
@@ -83,17 +105,16 @@ class Freshness:
                 self._dormant += sign
                 return
             self.stale += sign
-        importance = claim.importance * _SCALE
-        self._importance += sign * int(importance)
+        self._importance += sign * int(claim.importance * _SCALE)
         if not claim.lapsed:
             length, sums = self._eras[claim.decay]
             era = claim.observed // length
-            total = sums.get(era, 0) + sign * int(importance * exp(claim.decay * (claim.observed - era * length)))
-            if total:
+            if total := sums.get(era, 0) + sign * _term(claim, era * length):
                 sums[era] = total
             else:
                 sums.pop(era, None)
 
-    def _drop_replaced(self) -> None:
-        self._due = [entry for entry in set(self._due) if entry[1].age_group != UNCOUNTED]
-        heapify(self._due)
+
+def _term(claim: Claim, start: float) -> int:
+    """What a claim adds to the sum of the era that begins at `start`."""
+    return int(claim.importance * _SCALE * exp(claim.decay * (claim.observed - start)))

@@ -61,8 +61,11 @@ class UndoLog:
 
     def holds(self, entity: str) -> dict[str, Undo]:
         """The lease on each held attribute of an entity."""
-        undos = ((attribute, self.by_step[step]) for attribute, step in self.writers.get(entity, {}).items())
-        return {attribute: undo for attribute, undo in undos if undo.held_until is not None}
+        holds = {}
+        for attribute, step in self.writers[entity].items() if entity in self.writers else ():
+            if (undo := self.by_step[step]).held_until is not None:
+                holds[attribute] = undo
+        return holds
 
     def cell_before(self, undo: Undo, entity: str, attribute: str, present: Cell = ()) -> tuple[Cell, int | None]:
         """An attribute without the action's effect: what it replaced, with any claims that came to stand beside it."""

@@ -1,6 +1,6 @@
 """Which constraints are violated, kept as a running total for each constraint and group."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
 from phigate.models.policy import Constraint, Policy
@@ -15,6 +15,7 @@ Group = str | tuple[Hashable, ...]
 """The `groupBy` values; or an entity's name, where it is a violation by itself."""
 
 _NAMED_MEMBERS = 64
+_REMEMBERED_WRITES = 64
 
 
 class Share(NamedTuple):
@@ -63,7 +64,10 @@ class Ledger:
         amount = 1 if self._sum is None else values.get(self._sum)
         if (type(amount) is not int and type(amount) is not float) or amount < 0:
             return Share(entity, UNIT, f"{self._sum} is {shown(amount)}, not a number of 0 or more")
-        group = tuple([canonical(values[name]) if name in values else ... for name in self._grouping])
+        group: tuple[Hashable, ...] = ()
+        for name in self._grouping:
+            value = values.get(name, ...)
+            group += (value if type(value) is str else canonical(value),)
         return Share(group, round(amount * UNIT))
 
     def worst_shares(self, entity: str, variants: Sequence[Values] | None) -> dict[Group, Share]:
@@ -89,6 +93,15 @@ class Ledger:
             self.members[group].remove(entity)
             if not self.members[group]:
                 del self.members[group], self.totals[group]
+        return self._review(group, total)
+
+    def resize(self, entity: str, old: Share, new: Share) -> bool:
+        """Replaces an entity's share with another in the same group. Returns whether a violation began or ended."""
+        self.shares[entity] = new
+        total = self.totals[new.group] = self.totals[new.group] + new.amount - old.amount
+        return self._review(new.group, total)
+
+    def _review(self, group: Group, total: int) -> bool:
         if (total > self.cap(group)) == (group in self.violated):
             return False
         self.violated ^= {group}
@@ -145,24 +158,34 @@ class Violations:
         """V_c: Π (1 − severity) over the violations."""
         self.critical_flips: dict[tuple[Ledger, Group], bool] = {}
         """Whether each critical group that began or ended a violation in this step had one before it."""
+        self._affected: dict[tuple[str, ...], list[Ledger]] = {}
 
-    def affected(self, kind: str, attributes: Iterable[str] | None) -> list[Ledger]:
+    def affected(self, kind: str, attributes: Collection[str] | None) -> list[Ledger]:
         """The ledgers that new values of these attributes can move. None means that the entity came or went."""
         ledgers = self.by_kind.get(kind, [])
-        if attributes is None:
+        if attributes is None or not ledgers:
             return ledgers
-        return [ledger for ledger in ledgers if ledger.reads is None or not ledger.reads.isdisjoint(attributes)]
+        key = (kind, *attributes)
+        if (found := self._affected.get(key)) is None:
+            found = [ledger for ledger in ledgers if ledger.reads is None or not ledger.reads.isdisjoint(attributes)]
+            if len(self._affected) < _REMEMBERED_WRITES and len(key) < _REMEMBERED_WRITES:
+                self._affected[key] = found
+        return found
 
     def recount(self, ledger: Ledger, entity: str, values: Values) -> None:
         """Brings a ledger up to date with an entity's values."""
         old, new = ledger.shares.get(entity), ledger.share(entity, values)
-        if old != new:
-            if old is not None and ledger.enter(entity, old, -1):
-                self._flip(ledger, old.group, -1)
-            if new is not None and ledger.enter(entity, new, 1):
-                self._flip(ledger, new.group, 1)
+        if old is not None and new is not None and old.group == new.group:
+            if ledger.resize(entity, old, new):
+                self._flip(ledger, new.group)
+            return
+        if old is not None and ledger.enter(entity, old, -1):
+            self._flip(ledger, old.group)
+        if new is not None and ledger.enter(entity, new, 1):
+            self._flip(ledger, new.group)
 
-    def _flip(self, ledger: Ledger, group: Group, sign: int) -> None:
+    def _flip(self, ledger: Ledger, group: Group) -> None:
+        sign = 1 if group in ledger.violated else -1
         self.counts[ledger.constraint.severity] += sign
         self.count += sign
         self.satisfaction = satisfaction(self.counts)

@@ -17,7 +17,7 @@ from phigate.scoring.world.freshness import Freshness
 from phigate.scoring.world.history import History
 from phigate.scoring.world.journal import Journal
 from phigate.scoring.world.sessions import Roster
-from phigate.scoring.world.undo import UndoLog
+from phigate.scoring.world.undo import WHOLE, UndoLog
 from phigate.scoring.world.values import Values, identical, same
 from phigate.scoring.world.violations import Violations
 
@@ -58,7 +58,7 @@ class World:
         self._reset_totals()
 
     def _reset_totals(self) -> None:
-        self.freshness = Freshness(self.policy)
+        self.freshness = Freshness(self.policy, self.entities)
         self.violations = Violations(self.policy)
         self.timers: list[Timer] = []
         self.attribute_count = 0
@@ -90,17 +90,20 @@ class World:
             self.journal["claims", entity, attribute] = None
             if len(cell) > 1 or len(old) > 1:
                 self._review_contradiction(entity, attribute, cell)
+            if old and cell:
+                before, after = old[0], cell[0]
+                self.freshness.replace(entity, attribute, before, after, self.now)
+                if before.value != after.value or not identical(before.value, after.value):
+                    moved.append(attribute)
+                    changed = changed or not same(before.value, after.value)
+                continue
             if old:
                 self.freshness.remove(old[0])
             if cell:
-                self.freshness.add(cell[0], self.now)
-            if not (old and cell):
-                self.attribute_count += bool(cell) - bool(old)
-                moved.append(attribute)
-                changed = changed or bool(old) or (undoing and bool(cell))
-            elif not identical(old[0].value, cell[0].value):
-                moved.append(attribute)
-                changed = changed or not same(old[0].value, cell[0].value)
+                self.freshness.add(entity, attribute, cell[0], self.now)
+            self.attribute_count += bool(cell) - bool(old)
+            moved.append(attribute)
+            changed = changed or bool(old) or (undoing and bool(cell))
         if existed != bool(attributes):
             self._set_existence(entity, attributes)
             self._review_rules(entity, None)
@@ -125,10 +128,10 @@ class World:
         """Reserves the capacity that an entity would take if its leases failed. Call it when they change."""
         ledgers = self.violations.by_kind.get(kind_of(entity))
         if ledgers:
-            values = self.values(entity) if self.undos.holds(entity) else None
+            holds = self.undos.holds(entity)
             for ledger in ledgers:
-                if values is not None:
-                    variants = self.undos.variants(entity, values, ledger.reads)
+                if holds and (ledger.reads is None or WHOLE in holds or not ledger.reads.isdisjoint(holds)):
+                    variants = self.undos.variants(entity, self.values(entity), ledger.reads)
                     ledger.reserve(entity, ledger.worst_shares(entity, variants))
                 elif entity in ledger.reservations:
                     ledger.reserve(entity, {})
@@ -150,10 +153,10 @@ class World:
         for entity, attributes in self.entities.items():
             self.attribute_count += len(attributes)
             self.centrality += 1 + self.graph.degree(entity)
-            for cell in attributes.values():
+            for attribute, cell in attributes.items():
                 for claim in cell:
                     claim.rated(policy)
-                self.freshness.add(cell[0], self.now)
+                self.freshness.add(entity, attribute, cell[0], self.now)
             self._review_rules(entity, None)
         for entity in self.undos.writers:
             self.review_holds(entity)

@@ -62,7 +62,7 @@ class Sealed(NamedTuple):
     """When the action that has waited longest for this commit was appended."""
 
 
-class _Parked(NamedTuple):
+class _Parsed(NamedTuple):
     record: Record
     event: Event | InvalidEvent
 
@@ -85,8 +85,8 @@ class Sequencer:
         self._faults = faults
         self._ask = ask
         self._max_bytes = max_bytes
-        self._intake: deque[Record] = deque()
-        self._parked: dict[str, deque[_Parked]] = {}
+        self._intake: deque[_Parsed] = deque()
+        self._parked: dict[str, deque[_Parsed]] = {}
         self._parked_events = 0
         self._parked_bytes = 0
         self._state: list[Entry] = []
@@ -115,7 +115,8 @@ class Sequencer:
         self._emit(self._engine.step(event, 0.0), 0.0)
 
     def feed(self, records: Iterable[Record], next_offset: int) -> None:
-        self._intake.extend(records)
+        # Parsing all of them first is quicker than taking turns with the engine for the processor's caches.
+        self._intake.extend([_Parsed(record, _parse(record)) for record in records])
         self.next_offset = next_offset
         self._advance()
 
@@ -134,7 +135,7 @@ class Sequencer:
 
     def seal(self) -> Sealed:
         self._check_sound()
-        cursor = self._intake[0].offset if self._intake else self.next_offset
+        cursor = self._intake[0].record.offset if self._intake else self.next_offset
         try:
             state = self._state + self._drain()
         except Exception as error:
@@ -156,7 +157,7 @@ class Sequencer:
     def _advance(self) -> None:
         self._check_sound()
         intake = self._intake
-        while intake and not (self._parked and self._full()) and self._admit(intake[0]):
+        while intake and not (self._parked and self._full()) and self._admit(*intake[0]):
             intake.popleft()
 
     def _full(self) -> bool:
@@ -166,9 +167,8 @@ class Sequencer:
             or self._parked_bytes >= MAX_PARKED_BYTES
         )
 
-    def _admit(self, record: Record) -> bool:
+    def _admit(self, record: Record, event: Event | InvalidEvent) -> bool:
         """Steps, parks or forwards a record. False if it must wait for every parked world."""
-        event = _parse(record)
         world = event.world or ""
         if record.offset < self._recovered.position and record.offset < self._recovered.parked.get(world, 2**63):
             return True
@@ -189,7 +189,7 @@ class Sequencer:
         return True
 
     def _park(self, world: str, record: Record, event: Event | InvalidEvent) -> None:
-        self._parked.setdefault(world, deque()).append(_Parked(record, event))
+        self._parked.setdefault(world, deque()).append(_Parsed(record, event))
         self._parked_events += 1
         self._parked_bytes += len(record.value or b"")
 
