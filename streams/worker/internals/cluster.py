@@ -18,8 +18,8 @@ from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.transaction import InitProducerIdRequest
-from aiokafka.record.default_records import DefaultRecordBatchBuilder
-from aiokafka.record.memory_records import MemoryRecords
+from aiokafka.record.default_records import DefaultRecordBatchBuilder, _DefaultRecordBatchPy
+from aiokafka.record.memory_records import MemoryRecords, _MemoryRecordsPy
 
 from phigate.streams.kafka import Connection, KafkaUnavailable
 
@@ -116,6 +116,36 @@ class _Records(PartitionRecords):  # type: ignore[misc]
         return record
 
 
+def _unpack(place: Place, batches: Any, aborted: Any, offset: int) -> tuple[list[Record], int]:
+    found = _Records(place, batches, aborted, offset, None, None, True, READ_COMMITTED)
+    return list(found._records_iterator), found.next_fetch_offset
+
+
+class _LenientBatches(_MemoryRecordsPy):  # type: ignore[misc]
+    """Kafka stores a header whose name is not UTF-8, and aiokafka cannot read past it. This can, more slowly."""
+
+    def next_batch(self) -> Any:
+        batch = _LenientBatch(self._next_slice)
+        self._cache_next()
+        return batch
+
+
+class _LenientBatch(_DefaultRecordBatchPy):  # type: ignore[misc]
+    def __iter__(self) -> Any:
+        super().__iter__()
+        self._buffer: bytes = _LenientBytes(self._buffer)
+        return self
+
+
+class _LenientBytes(bytes):
+    def __getitem__(self, at: Any) -> Any:
+        part = super().__getitem__(at)
+        return _LenientBytes(part) if isinstance(at, slice) else part
+
+    def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
+        return super().decode(encoding, errors)
+
+
 class Cluster:
     """A `lane` names a connection. A broker serves each one's requests in turn, so a long poll needs its own."""
 
@@ -180,8 +210,10 @@ class Cluster:
                 _, code, _, end, *rest, batches = reply.topics[0][1][0]
                 _check(code, topic)
                 aborted = rest[1 if reply.API_VERSION > 4 else 0]
-                found = _Records(place, MemoryRecords(batches), aborted, offset, None, None, True, READ_COMMITTED)
-                return Fetched(list(found._records_iterator), found.next_fetch_offset, end)
+                try:
+                    return Fetched(*_unpack(place, MemoryRecords(batches), aborted, offset), end)
+                except UnicodeDecodeError:
+                    return Fetched(*_unpack(place, _LenientBatches(batches), aborted, offset), end)
             except errors.KafkaError as error:
                 await self._back_off(error, topic)
 

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import json
 import random
@@ -5,6 +6,9 @@ import subprocess
 import sys
 from datetime import UTC, datetime
 
+from aiokafka.record.util import calc_crc32c
+
+from phigate.streams.worker.internals.cluster import Cluster, build_batch
 from tests.streams.worker.events import LEFT, RIGHT, at_most, deploy, policy_event, produce, statuses
 
 
@@ -28,6 +32,14 @@ def test_one_of_fifty_racers_deploys_and_only_its_failure_frees_the_slot(topics,
     replay = [sys.executable, "-m", "phigate", "replay", log, "--policy", policy, "--json"]
     replayed = subprocess.run(replay, capture_output=True, check=True).stdout.splitlines()
     assert [json.loads(line) for line in replayed] == topics.read("decisions")
+
+
+async def send_with_a_latin_1_header(topics, event):
+    batch = build_batch([(LEFT.encode(), json.dumps(event).encode())], header="cafe").replace(b"cafe", b"caf\xe9")
+    cluster = Cluster(topics.connection, [topics.names.events])
+    await cluster.start()
+    await cluster.append({(topics.names.events, 0): batch[:17] + calc_crc32c(batch[21:]).to_bytes(4) + batch[21:]}, "")
+    await cluster.stop()
 
 
 def test_bad_input_is_rejected_with_its_bytes_and_holds_nothing_up(topics, start_worker):
@@ -60,15 +72,17 @@ def test_events_reach_their_owner_whatever_their_key_or_partition(topics, start_
     assert statuses(topics, "one", "two") == ["allowed", "allowed"]
 
 
-def test_senders_may_compress_and_use_transactions(topics, start_worker):
-    start_worker(policy=at_most(1))
+def test_senders_may_compress_and_use_transactions_and_any_headers(topics, start_worker):
+    topics.create()
     codecs = ["gzip", "snappy", "lz4", "zstd"]
     for codec in codecs:
         produce(topics, (0, LEFT.encode(), deploy(codec, service=codec, description="ha" * 500)), compression=codec)
     produce(topics, (0, LEFT.encode(), deploy("aborted")), transaction="abort")
     produce(topics, (0, LEFT.encode(), deploy("committed")), transaction="commit")
-    decided = {action: decision["status"] for action, decision in topics.decisions("committed").items()}
-    assert decided == dict.fromkeys([*codecs, "committed"], "allowed")
+    asyncio.run(send_with_a_latin_1_header(topics, deploy("header", service="other")))
+    start_worker(policy=at_most(1))
+    decided = {action: decision["status"] for action, decision in topics.decisions("header").items()}
+    assert decided == dict.fromkeys([*codecs, "committed", "header"], "allowed")
 
 
 def test_a_lease_times_out_in_a_world_that_has_gone_quiet(topics, start_worker):
