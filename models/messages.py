@@ -116,8 +116,8 @@ class Decision(Message):
         return self.status == "allowed"
 
     def __bool__(self) -> bool:
-        """`if decision:` must not take a block for an allow."""
-        return self.allowed
+        """Whether to act: `if decision:` must not pass a block, nor the allow of an action that has ended."""
+        return self.allowed and self.outcome is None
 
 
 class CoherenceUpdate(Message):

@@ -46,6 +46,7 @@ def test_a_repeated_action_gets_its_decision_again_with_the_outcome(gate):
     gate.report(first, True, {"saved": 1})
     again = gate.propose("note", {"text": "a"}, action_id="n1")
     assert (again.at, again.outcome.result) == (first.at, {"saved": 1})
+    assert first and again.allowed and not again
 
 
 def test_an_id_reused_for_another_action_neither_borrows_nor_undoes_its_allow(gate):
