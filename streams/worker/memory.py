@@ -4,6 +4,9 @@ import gc
 
 
 def tame_collector() -> None:
-    """World state holds no cycles, so a collection only pauses decisions to look at it. Call it once, after imports."""
+    """World state holds no cycles, so a collection only pauses decisions to look at it. Call it once, after imports.
+
+    Young objects are looked at often, so that each pause is short, and the whole heap seldom.
+    """
     gc.freeze()
-    gc.set_threshold(10_000, 10, 100)
+    gc.set_threshold(500, 1, 5_000)
