@@ -2,7 +2,7 @@
 
 Cedar keeps no state, so it is handed what each request needs, worked out off the clock: the entity with the effect
 applied, and its team's totals. Its policies are parsed once. phigate is handed the parsed action, and on the clock also
-scores Φ and R, applies the effects and writes the decision's JSON.
+scores Φ and R, applies the effects and writes the decision's JSON. The two take turns on each action.
 """
 
 import time
@@ -35,28 +35,22 @@ def measure(rounds=7, events=20_000):
         engine.step(parse_event(orjson.dumps(event)), START)
     rules, samples = cedarpy.PolicySet.from_str(_RULES), {"phigate": [], "cedarpy": []}
     for _ in range(rounds):
-        spent, requests = 0, []
-        for event in [parse_event(orjson.dumps(event)) for event in workload.events(events)]:
-            request = _cedar_request(engine.worlds[event.world], event) if event.type == "action" else None
+        ours = theirs = actions = 0
+        for data in workload.events(events):
+            event, now = parse_event(orjson.dumps(data)), START + workload.count / 5000
+            if event.type != "action":
+                engine.step(event, now)
+                continue
+            request, entities = _cedar_request(engine.worlds[event.world], event)
             started = time.perf_counter_ns()
-            outputs = engine.step(event, START + workload.count / 5000)
-            if request:
-                spent += time.perf_counter_ns() - started
-                requests.append((*request, b'"code":"constraint"' in outputs[0].body))
-        samples["phigate"].append(spent / len(requests) / 1000)
-        samples["cedarpy"].append(_time_cedar(rules, requests))
+            allowed = cedarpy.is_authorized(request, rules, entities).allowed
+            between = time.perf_counter_ns()
+            decision, *_ = engine.step(event, now)
+            ours, theirs, actions = ours + time.perf_counter_ns() - between, theirs + between - started, actions + 1
+            assert allowed == (b'"code":"constraint"' not in decision.body), f"the two disagree on {data}"
+        samples["phigate"].append(ours / actions / 1000)
+        samples["cedarpy"].append(theirs / actions / 1000)
     return samples
-
-
-def _time_cedar(rules, requests):
-    spent = agreed = 0
-    for request, entities, refused in requests:
-        started = time.perf_counter_ns()
-        allowed = cedarpy.is_authorized(request, rules, entities).allowed
-        spent += time.perf_counter_ns() - started
-        agreed += allowed != refused
-    assert agreed == len(requests), f"the two disagree on {len(requests) - agreed} of {len(requests)} actions"
-    return spent / len(requests) / 1000
 
 
 def _cedar_request(world, action):

@@ -29,7 +29,8 @@ CONTENDERS = {"echo": ("echo", False), "worker": (1, False), "worker with text":
 def measure(broker, folder, rounds=5, seconds=20, contenders=CONTENDERS):
     """By contender, the p50 and p99 in milliseconds of each round."""
     samples = {name: {"p50": [], "p99": []} for name in contenders}
-    for seed in range(rounds):
+    # Round 0 is not counted: the broker's Java code is still being compiled.
+    for seed in range(rounds + 1):
         for name, (contender, with_text) in contenders.items():
             workload = Workload(seed=seed)
             setup = encoded([*workload.setup(), *map(workload.action, workload.worlds)])
@@ -38,7 +39,7 @@ def measure(broker, folder, rounds=5, seconds=20, contenders=CONTENDERS):
                 latencies = uvloop.run(_drive(connection, setup, schedule))
             for label, value in zip(("p50", "p99"), np.percentile(latencies, [50, 99]), strict=True):
                 samples[name][label].append(value * 1000)
-    return samples
+    return {name: {label: values[1:] for label, values in figures.items()} for name, figures in samples.items()}
 
 
 def _schedule(workload, seconds, with_text):

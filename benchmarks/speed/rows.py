@@ -21,10 +21,9 @@ class Row:
     def ratios(self):
         return [ours / theirs for ours, theirs in zip(self.ours, self.theirs, strict=True)]
 
-    @property
-    def margins(self):
-        """Each round's ratio against the target: 1 is on it, and more is better."""
-        return [ratio / self.at_least if self.at_least else self.at_most / ratio for ratio in self.ratios]
+    def margin(self, ratio):
+        """A ratio against the target: 1 is on it, and more is better."""
+        return ratio / self.at_least if self.at_least else self.at_most / ratio
 
     @property
     def target(self):
@@ -32,7 +31,7 @@ class Row:
 
     @property
     def met(self):
-        return median(self.margins) >= 1
+        return self.margin(median(self.ratios)) >= 1
 
 
 def table(rows):
@@ -57,8 +56,8 @@ def plot(rows, path):
     axes = figure.subplots()
     for place, row in enumerate(rows):
         colour = "tab:green" if row.met else "tab:red"
-        axes.barh(place, median(row.margins), 0.6, color=colour, alpha=0.35)
-        axes.plot(row.margins, [place] * len(row.margins), ".", color=colour)
+        axes.barh(place, row.margin(median(row.ratios)), 0.6, color=colour, alpha=0.35)
+        axes.plot(list(map(row.margin, row.ratios)), [place] * len(row.ratios), ".", color=colour)
     axes.axvline(1, color="black", linewidth=1)
     axes.set_yticks(range(len(rows)), [f"{row.measure} / {row.peer} {row.target}" for row in rows], fontsize=9)
     axes.invert_yaxis()
