@@ -32,6 +32,7 @@ _CARDINALS |= {word: 10 * tens for tens, word in enumerate(_TENS.split(), 2)}
 _ORDINALS = {word: rank for rank, word in enumerate(_RANKS.split(), 1)}
 _DENOMINATORS = {word: rank for word, rank in _ORDINALS.items() if rank > 2} | {"half": 2, "halve": 2, "quarter": 4}
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_SHORT_SCALES = {"k": 10**3, "m": 10**6, "b": 10**9, "bn": 10**9}  # "m" and "b" only in money: 2m is a length
 _MULTIPLES = {"twice": 2, "thrice": 3}
 for _stem, _factor in (("doubl", 2), ("tripl", 3), ("quadrupl", 4)):
     _MULTIPLES |= {_stem + ending: _factor for ending in ("e", "es", "ed", "ing")}
@@ -50,7 +51,7 @@ _NUMBER = re.compile(
             (?<!/)(?:(?P<whole>\d{{1,3}})[ ])?(?P<top>\d{{1,2}})/(?P<bottom>\d{{1,3}})(?![\d/]|[.,]\d)(?:(?:rd|th)s?\b)?
           | (?:(?P<units>\d{{1,3}})[ ]?)?(?P<vulgar>{_VULGAR})
           | (?P<digits>(?:\d{{1,3}}(?:,\d{{3}})++(?!\d)|\d++)(?:\.\d++)?|(?<![.])\.\d++)(?P<exponent>e[-+]?\d{{1,3}}\b)?
-            (?:(?P<rank>st|nd|rd|th)\b|(?P<kilo>k)\b|[ ](?P<scale>{_SCALE}))?
+            (?:(?P<rank>st|nd|rd|th)\b|(?P<short>k|bn|(?(currency)[mb]|(?!)))\b|[ ](?P<scale>{_SCALE}))?
         )
       | (?P<half_dozen>half[ -](?:a[ ])?dozen\b)
       | (?P<numerator>an?|{_CARDINAL})[ -](?P<denominator>{_DENOMINATOR})
@@ -95,7 +96,7 @@ def _read(match: re.Match[str]) -> list[Number]:
 
 def _in_digits(match: re.Match[str], sign: int) -> Number:
     face = sign * float(match["digits"].replace(",", "") + (match["exponent"] or ""))
-    scale = 1000 if match["kilo"] else _SCALES.get((match["scale"] or "").lower(), 1)
+    scale = _SHORT_SCALES[match["short"].lower()] if match["short"] else _SCALES.get((match["scale"] or "").lower(), 1)
     kind: Kind = "ordinal" if match["rank"] else "money" if match["currency"] else "plain"
     return Number(face * scale, *match.span(), kind, parts=(face, scale) if scale > 1 else ())
 

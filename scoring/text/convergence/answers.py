@@ -15,6 +15,8 @@ _CLOSING_SENTENCES = 24
 _SENTENCE_CHARACTERS = 1000
 
 _MARKUP = re.compile(r"\*\*|`|\\boxed|\\text|\\[()\[\]]|[{}]|<<[^<>]{0,200}>>|</?[a-z_]{1,20}>")
+_ISO_DATE = re.compile(r"(?<![\w/-])(\d{4})-(0[1-9]|1[0-2])-([0-3]\d)(?![\w/-])")
+_MONTHS = "January February March April May June July August September October November December"
 _BULLET = re.compile(r"\A(?:[-*•>]|#{1,3}|(?:step )?\d{1,2}[.):])\s+(?=\S)", re.IGNORECASE)
 _COURTESY = re.compile(
     r"(?:i )?hope (?:this|that)|(?:please )?let me know|feel free|thanks?\b|good luck|would you like|do you want"
@@ -94,11 +96,18 @@ def read_answer(text: str, given: Sequence[Quantity] = ()) -> Answer:
 
 def _sentences(text: str) -> list[str]:
     plain = _MARKUP.sub("", unicodedata.normalize("NFC", text).replace("’", "'").replace("\\$", "$"))
+    plain = _ISO_DATE.sub(_in_words, plain)
     sentences = [" ".join(_BULLET.sub("", sentence).split()) for sentence in split_sentences(plain)]
     if len(sentences) > _OPENING_SENTENCES + _CLOSING_SENTENCES:
         sentences = sentences[:_OPENING_SENTENCES] + sentences[-_CLOSING_SENTENCES:]
     substantial = [each for each in sentences if not _COURTESY.match(each) and any(map(str.isalnum, each))]
     return [sentence[-_SENTENCE_CHARACTERS:] for sentence in substantial or sentences]
+
+
+def _in_words(date: re.Match[str]) -> str:
+    """So that 2024-03-05 meets "March 5"."""
+    year, month, day = map(int, date.groups())
+    return f"{day} {_MONTHS.split()[month - 1]} {year}"
 
 
 def _find_conclusion(statements: Sequence[Statement]) -> tuple[int, bool]:

@@ -60,6 +60,7 @@ _CLOCK = re.compile(
 )
 # Versions, addresses, ISO dates and suffixes such as that of api-7 are names, not amounts.
 CODE = re.compile(r"\b\d{1,9}(?:\.\d{1,9}){2,}\b|\b\d{4}-\d\d-\d\d\b|(?<=[A-Za-z]{2})-\d{1,9}\b")
+_ONE_AND = re.compile(r"\ban? ([a-z]{1,12})(?= and a (?:half|quarter)\b)", re.IGNORECASE)
 _HALVE = re.compile(r"\bhalv(?:e|ed|ing)\b", re.IGNORECASE)
 _PRONOUN_BEFORE = re.compile(r"\b(?:the|this|that|no|which|each|any|new|old|a \w+|the \w+) \Z", re.IGNORECASE)
 _DENIED = re.compile(r"\b(?:not|instead of|rather than) \Z", re.IGNORECASE)
@@ -122,8 +123,37 @@ def find_quantities(sentence: str) -> list[Quantity]:
     clocks = [_time_of_day(match) for match in _CLOCK.finditer(sentence)]
     masked = CODE.sub(_blank, _CLOCK.sub(_blank, sentence))
     amounts = [_quantity(number, masked) for number in find_numbers(masked) if _is_amount(number, masked)]
+    amounts = _joined(sorted(amounts + _single_units(masked), key=lambda quantity: quantity.start), masked)
     halves = [Quantity(0.5, *match.span()) for match in _HALVE.finditer(sentence)]
     return sorted(clocks + amounts + halves, key=lambda quantity: quantity.start)
+
+
+def _single_units(sentence: str) -> list[Quantity]:
+    """The "an hour" of "an hour and a half". With nothing added it is mostly a rate, as in "$5 an hour"."""
+    units = ((match, _UNITS.get(match[1].lower())) for match in _ONE_AND.finditer(sentence))
+    return [Quantity(1, *match.span(), *unit) for match, unit in units if unit]
+
+
+def _joined(amounts: Sequence[Quantity], sentence: str) -> list[Quantity]:
+    """Reads "2 hours 15 minutes" and "2 hours and a half" each as one amount."""
+    joined: list[Quantity] = []
+    for part in amounts:
+        if joined and (rest := _remainder(joined[-1], part, sentence)):
+            joined[-1] = joined[-1]._replace(value=joined[-1].value + rest, end=part.end)
+        else:
+            joined.append(part)
+    return joined
+
+
+def _remainder(whole: Quantity, part: Quantity, sentence: str) -> float:
+    """The fraction of `whole`'s unit that `part` adds to it, or 0 if `part` is an amount of its own."""
+    gap = sentence[whole.end : part.start]
+    if whole.dimension in ("", "percent") or whole.value < 0 or gap not in (" ", " and ") or part.operand:
+        return 0
+    is_bare_fraction = not part.dimension and sentence.startswith("a ", part.start)
+    is_smaller_unit = part.dimension == whole.dimension and part.factor < whole.factor
+    rest = part.value if is_bare_fraction else part.value * part.factor / whole.factor if is_smaller_unit else 0
+    return rest if 0 < rest < 1 else 0
 
 
 def _blank(match: re.Match[str]) -> str:

@@ -15,6 +15,7 @@ from phigate.scoring.text.numbers import find_numbers
         ("3/4, 1 1/2, 2½, three quarters, half, two and a half", [0.75, 1.5, 2.5, 0.75, 0.5, 2.5]),
         ("60/3 and 1/0", [60, 3, 1, 0]),
         ("10-4 = 6 and 10 -4 but = -4, (-2) and -$3", [10, 4, 6, 10, 4, -4, -2, -3]),
+        ("$2M, €1.5b, 3bn, but 2m of rope", [2e6, 1.5e9, 3e9, 2]),
         ("3x60 and 5kg", [3, 60, 5]),
         ("1,2,3 and 1,2345", [1, 2, 3, 1, 2345]),
         ("flight HAT123, card_77, v1.2.3, someone often", []),

@@ -6,6 +6,8 @@ CONFLICTS = {
     "number": [
         ("The total is 450 dollars.", "The total is 4500 dollars."),
         ("Wait 30 seconds.", "Wait 30 minutes."),
+        ("It takes 2 hours 15 minutes.", "It takes 2 hours."),
+        ("It is due on 2024-03-05.", "It is due on 2024-05-03."),
         ("Refund $120.", "Refund €120."),
         ("It starts at 3 pm.", "It starts at 3 am."),
         ("Order 5 monitors and 3 keyboards.", "Order 3 monitors and 5 keyboards."),
@@ -33,6 +35,7 @@ CONFLICTS = {
     ],
     "choice": [
         ("Paris", "London"),
+        ("It is due on 2024-03-05.", "It is due on 2024-04-05."),
         ("Refund $50.", "Charge $50."),
         ("Send 3 * 4 = 12 dollars to Alice.", "Send 3 * 4 = 12 dollars to Bob."),
         ("The answer is A.", "The answer is B."),
@@ -48,6 +51,10 @@ CONFLICTS = {
 AGREEMENTS = [
     ("12", "There are a dozen eggs."),
     ("It takes two hours.", "It takes 120 minutes."),
+    ("It takes an hour and a half.", "It takes 90 minutes."),
+    ("The fee is two dollars and ten cents.", "The fee is $2.10."),
+    ("He is 5 feet 6 inches tall.", "He is 66 inches tall."),
+    ("It is due on 2025-07-14.", "It is due on July 14, 2025."),
     ("Half of the users left.", "50% of the users left."),
     ("It leaves at 6 pm.", "It leaves at 18:00."),
     ("Pi is 3.14.", "Pi is about 3.14159."),
