@@ -2,20 +2,24 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
 from phigate.models.reasoning import IncoherenceFlag, IncoherenceType, Severity
 from phigate.scoring.text.reasoning.contradiction import conflicts
 from phigate.scoring.text.reasoning.flags import flag, ramp
-from phigate.scoring.text.reasoning.stance import RETURN
+from phigate.scoring.text.reasoning.stance import RETURN, unframed
 from phigate.scoring.text.reasoning.statements import Statement
 from phigate.scoring.text.reasoning.trace import Trace
-from phigate.scoring.text.reasoning.words import is_negative, phrases, topic_words
+from phigate.scoring.text.reasoning.words import is_negative, phrases, topic_words, words
 
 _flag = partial(flag, IncoherenceType.CIRCULAR_RETURN)
 _BECAUSE = phrases("because, since, follows from, due to")
+_NEXT_ARGUMENT = re.compile(r";|,? and (?=[^,;]{1,200} (?:because|since) )")
+_SUPPOSITION = phrases(r"(?:assum|suppos|presum)(?:e|ing), let(?:'s| us) say, take (?:it )?(?:as|for granted)")
+_APPEAL = phrases(r"(?:assum|suppos|presum)(?:ed|ption|ition), premise")
+_MAX_ARGUMENTS = 4
 _CANDIDATES = 3
 _ALIKE = 0.8
 
@@ -23,6 +27,7 @@ _ALIKE = 0.8
 def detect(trace: Trace) -> Iterator[IncoherenceFlag]:
     yield from _repeats(trace)
     yield from _own_reasons(trace)
+    yield from _assumed_answer(trace)
 
 
 def _repeats(trace: Trace) -> Iterator[IncoherenceFlag]:
@@ -98,22 +103,48 @@ def _sums(statement: Statement) -> set[frozenset[float]]:
 
 def _own_reasons(trace: Trace) -> Iterator[IncoherenceFlag]:
     """Finds "A because A", and "A because B" followed by "B because A"."""
-    arguments: list[tuple[Statement, frozenset[str], frozenset[str]]] = []
+    arguments: list[tuple[Statement, str, str]] = []
     for statement in trace.statements:
-        halves = _BECAUSE.split(statement.claim, maxsplit=1)
-        if len(halves) < 2:
-            continue
-        claim, reason = map(_content, halves)
-        arguments.append((statement, claim, reason))
-        for earlier, earlier_claim, earlier_reason in arguments[-20:]:
-            if _same(claim, earlier_reason) and _same(reason, earlier_claim) and not statement.computes:
-                yield _flag(Severity.CRITICAL, 0.8, "The claim is given as its own reason.", earlier, statement)
-                break
+        for claim, reason in _arguments(statement):
+            arguments.append((statement, claim, reason))
+            for earlier, earlier_claim, earlier_reason in arguments[-20:]:
+                if _same(claim, earlier_reason) and _same(reason, earlier_claim):
+                    yield _flag(Severity.CRITICAL, 0.8, "The claim is given as its own reason.", earlier, statement)
+                    break
 
 
+def _arguments(statement: Statement) -> Iterator[tuple[str, str]]:
+    """Each claim in it, with the reason given. Working is a reason of its own."""
+    for clause in [] if statement.computes else _NEXT_ARGUMENT.split(statement.text)[:_MAX_ARGUMENTS]:
+        claim, *reason = _BECAUSE.split(clause, maxsplit=1)
+        if reason:
+            yield claim, reason[0]
+
+
+def _same(one: str, other: str) -> bool:
+    """By their topic words, or where they have too few, as "the answer is 16" has, by all their words."""
+    ours, theirs = _content(one), _content(other)
+    if len(ours & theirs) >= max(2, 0.7 * len(ours | theirs)):
+        return True
+    if ours != theirs or is_negative(one) != is_negative(other):
+        return False
+    fewer, more = sorted((set(words(one)), set(words(other))), key=len)
+    return len(fewer) > 1 and fewer <= more and len(more - fewer) <= 2
+
+
+@lru_cache(maxsize=64)
 def _content(clause: str) -> frozenset[str]:
-    return frozenset([*topic_words(clause), *re.findall(r"\d+", clause)])
+    return frozenset([*topic_words(unframed(clause)), *re.findall(r"\d+", clause)])
 
 
-def _same(one: frozenset[str], other: frozenset[str]) -> bool:
-    return len(one & other) >= max(2, 0.7 * len(one | other))
+def _assumed_answer(trace: Trace) -> Iterator[IncoherenceFlag]:
+    """A calculation that supposes its result before it has worked it out, and ends by appealing to that."""
+    last = trace.statements[-1]
+    if not trace.is_calculation or last.computes:
+        return
+    for stated in trace.ledger.stated:
+        premise = stated.statement
+        is_supposed = premise is not last and not premise.computes and _SUPPOSITION.search(premise.text)
+        if is_supposed and stated.number.value in last.values and _APPEAL.search(last.text):
+            yield _flag(Severity.CRITICAL, 0.8, "The conclusion rests on having been assumed.", premise, last)
+            return

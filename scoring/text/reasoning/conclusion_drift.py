@@ -12,8 +12,13 @@ from phigate.scoring.text.reasoning.relevance import is_working_talk, straying
 from phigate.scoring.text.reasoning.stance import CERTAINTY, CONCLUSION, asserted
 from phigate.scoring.text.reasoning.statements import Statement
 from phigate.scoring.text.reasoning.trace import Trace
+from phigate.scoring.text.reasoning.words import phrases
 
 _flag = partial(flag, IncoherenceType.CONCLUSION_DRIFT)
+_NO_ANSWER = phrases(r"""
+    (?:cannot|can't|impossible to|no way to|unable to)(?: be)? (?:answer|determin|solv|know|tell|calculat)\w*,
+    (?:not enough|insufficient) (?:information|data), no (?:answer|solution), unanswerable, unsolvable
+""")
 
 
 def detect(trace: Trace) -> Iterator[IncoherenceFlag]:
@@ -59,6 +64,11 @@ def _other_answer(trace: Trace, conclusion: Statement, is_marked: bool) -> Itera
     if not trace.is_calculation or not trace.ledger.results:
         return
     result = trace.ledger.results[-1]
+    if _NO_ANSWER.search(conclusion.text) and not conclusion.values:
+        summary = f"The steps arrive at {result.written}, but the conclusion says that there is no answer."
+        yield _flag(Severity.HIGH, 0.8, summary, result.statement, conclusion)
+    if _is_other_sum(trace, conclusion):
+        yield _flag(Severity.CRITICAL, 0.7, "The conclusion is a sum from some other problem.", conclusion)
     novel = trace.novel_words(conclusion, *trace.statements[: conclusion.at])
     novelty = len(novel) / len(conclusion.topic) if len(novel) > 1 and not is_working_talk(trace, conclusion) else 0.0
     summary = "The conclusion answers something that the question did not ask."
@@ -72,6 +82,13 @@ def _other_answer(trace: Trace, conclusion: Statement, is_marked: bool) -> Itera
         summary = f"The steps arrive at {result.written}, but the conclusion gives another number."
         confidence = 0.4 if _is_one_more_step(trace, conclusion, result.number.value) else 0.8
         yield _flag(Severity.HIGH, confidence + 0.15 * is_marked, summary, result.statement, conclusion)
+
+
+def _is_other_sum(trace: Trace, conclusion: Statement) -> bool:
+    """Whether its working takes no number, and its wording no topic, from the question or the steps before it."""
+    operands = [q for result in trace.ledger.results if result.statement is conclusion for q in result.operands]
+    is_foreign = trace.novel_words(conclusion, *trace.statements[: conclusion.at]) == conclusion.topic
+    return bool(operands and conclusion.topic) and is_foreign and all(q.statement is conclusion for q in operands)
 
 
 def _carries(conclusion: Statement, result: float) -> bool:

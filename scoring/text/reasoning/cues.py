@@ -53,6 +53,7 @@ _PERIOD_NAMES = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": 
 _NOT_A_SPAN = re.compile(
     r"(?:one|last|this|next|that|first|second|third) (?:day|week|month|year)|years? old|days \w+ week"
 )
+_AFTER = re.compile(r"\bafter (?:about |around |the )?\Z", re.IGNORECASE)
 _COUNTED = re.compile(r"how many (?:more |fewer |total )?(\w+)", re.IGNORECASE)
 _MAX_TERMS = 32
 
@@ -163,7 +164,35 @@ def other_quantity(trace: Trace) -> Sightings:
 
 
 def _distinct_givens(trace: Trace) -> list[Quantity]:
-    return list({given.number.value: given for given in trace.ledger.givens if given.number.value != 1}.values())
+    """One given of each value, less those that a sound solution may leave out."""
+    distinct = {given.number.value: given for given in trace.ledger.givens if given.number.value != 1}
+    return [given for given in distinct.values() if given.mentions or not _can_go_unsaid(trace, given)]
+
+
+def _can_go_unsaid(trace: Trace, given: Quantity) -> bool:
+    return _sets_the_scene(given) or _is_total_of_parts(trace, given) or _is_applied_silently(trace, given)
+
+
+def _sets_the_scene(given: Quantity) -> bool:
+    """As "after ten minutes" does. A writer who means a span to be used mostly puts it in digits."""
+    before = given.statement.text[max(0, given.number.start - 20) : given.number.start]
+    return given.number.spelled and given.number.kind == "plain" and bool(_AFTER.search(before))
+
+
+def _is_total_of_parts(trace: Trace, given: Quantity) -> bool:
+    """As the 10 in "10 bags, of which 6 bags hold sand and 4 bags salt", where the steps use the parts."""
+    unit = topic_words(given.following[:20].strip().partition(" ")[0])
+    parts = [q.number.value for q in trace.ledger.givens[:_MAX_TERMS] if q.mentions and unit & q.unit]
+    return len(parts) > 1 and sum(parts) == given.number.value
+
+
+def _is_applied_silently(trace: Trace, given: Quantity) -> bool:
+    """Whether a step uses what "twice" or "half" makes of another given, without showing the working."""
+    factor = given.number.value
+    if given.number.kind not in ("multiple", "fraction") or not factor:
+        return False
+    scaled = {key(q.number.value * by) for q in trace.ledger.givens[:_MAX_TERMS] for by in (factor, 1 / factor)}
+    return any(stated.uses and key(stated.number.value) in scaled for stated in trace.ledger.stated[:_MAX_TERMS])
 
 
 def _is_small_count(given: Quantity) -> bool:

@@ -17,8 +17,12 @@ _flag = partial(flag, IncoherenceType.PREMISE_ABANDONMENT)
 _DISMISSAL = phrases(r"""
     ignor(?:e|ing), disregard(?:ing)?, forget(?:ting)?, never mind, pretend,
     (?:set|setting|put|putting|leave|leaving)(?: \w+){0,4} aside,
-    (?:no longer|doesn't|does not) (?:matters?|appl(?:y|ies)),
-    (?:drop|abandon|discard|scrap|skip)\w*(?: \w+){0,2} (?:assumption|premise|condition|constraint|requirement|fact)
+    (?:no longer|do(?:es)?(?:n't| not))(?: \w+ly| even)? (?:matters?|appl(?:y|ies)),
+    no longer (?:holds?|relevant|important|binding),
+    (?:drop|abandon|discard|scrap|skip|dismiss|overlook|neglect|omit)\w*(?: \w+){0,2}
+    (?:assumption|premise|condition|constraint|requirement|fact)s?,
+    (?:regardless of|instead of|rather than|contrary to|despite|no matter)
+    (?:what (?:the (?:problem|question)|was (?:given|stated))|the (?:given|stated))
 """)
 _REASON = phrases("because, since, as it, as they, given that")
 _CONDITION = phrases("""

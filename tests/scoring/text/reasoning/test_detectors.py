@@ -28,6 +28,16 @@ def patterns(question, *steps):
         ),
         (BAKERY, BAKERY, BAKED, LEFT, "Therefore the baker has 34 rolls left."),
         (BAKERY, "Assume that all 6 trays are full.", BAKED, LEFT),
+        (BAKERY, BAKED, "We need to subtract because we need to find what is left.", LEFT),
+        (f"After twenty minutes the oven is hot. {BAKERY}", BAKED, LEFT),
+        (
+            "Of 9 crates, 5 crates hold 20 pears each and 4 crates hold 30 pears each. How many pears are there?",
+            "There are 5 * 20 + 4 * 30 = 220 pears.",
+        ),
+        (
+            "A melon weighs 14 pounds, twice as much as a squash. What do 6 squashes weigh?",
+            "A melon weighs 14 pounds, so the squashes weigh 6 * 7 = 42 pounds.",
+        ),
         (OUTAGE, LATENCY, QUERY, ROLL_BACK),
         (OUTAGE, "Maybe the release slowed checkout.", "The traces confirm it.", "It is definitely the release."),
         (OUTAGE, "The release might be the cause.", "I cannot say for sure, so I will check the checkout logs."),
@@ -53,6 +63,7 @@ def test_sound_reasoning_has_no_flag(trace):
         (BAKERY, BAKED, "So 84 rolls are left."),
         (BAKERY, BAKED, "So 50 - 14 = 36 rolls are left."),
         (BAKERY, BAKED, "Never mind the trays.", LEFT),
+        (BAKERY, BAKED, "The trays don't really matter.", LEFT),
         (OUTAGE, "Assume that the auditors have frozen all spending.", LATENCY, QUERY, ROLL_BACK),
     ],
 )
@@ -64,6 +75,8 @@ def test_names_premise_abandonment(trace):
     "trace",
     [
         (BAKERY, BAKED, LEFT, "Therefore the answer is 41."),
+        (BAKERY, BAKED, LEFT, "So there is not enough information."),
+        (BAKERY, BAKED, "Therefore he saves 15 - 9 = $6."),
         (BAKERY, BAKED, LEFT, "Thus the baker deserves a longer holiday."),
         (BAKERY, BAKED, "The ferry crosses the strait in 34 minutes."),
         (OUTAGE, LATENCY, QUERY, "Therefore tomatoes grow best in full sun."),
@@ -106,6 +119,12 @@ def test_names_scope_creep(trace):
     "trace",
     [
         (BAKERY, BAKED, LEFT, BAKED),
+        (BAKERY, BAKED, LEFT, "It is correct because it is correct."),
+        (BAKERY, "Suppose the result is 34.", BAKED, LEFT, "It is 34, by that assumption."),
+        (
+            "Is it true?",
+            "The report is true since its author is honest, and its author is honest since the report is true.",
+        ),
         (BAKERY, BAKED, LEFT, "The baker makes 84 rolls."),
         (OUTAGE, LATENCY, QUERY, "Since the release at noon, the latency of checkout has tripled."),
         ("Is the source reliable?", "The source is reliable because it is a reliable source."),
