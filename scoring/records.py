@@ -184,6 +184,9 @@ def restore(name: str, records: dict[bytes, bytes], default: Policy) -> World:
         if writer is not None:
             world.graph.set_writer(edge, writer)
     world.history.actions = dict(sorted(world.history.actions.items(), key=lambda item: item[1].step))
+    for _, undo in sorted(world.undos.by_step.items()):
+        for entity, attribute in undo.cells if undo.held_until is not None else ():
+            world.undos.hold(undo, entity, [attribute])
     world.reindex()
     world.violations.critical_flips.clear()
     journal.clear()

@@ -21,10 +21,9 @@ def lease_conflicts(world: World, plan: Plan) -> list[Cause]:
     """A high cause for each other action whose lease holds something that this one writes."""
     holders: dict[str, list[str]] = {}
     for entity, written in plan.writes.items():
-        if entity in world.undos.writers:
-            holds = world.undos.holds(entity).items()
-            for action in {u.action for name, u in holds if name in written or name == WHOLE or entity in plan.deleted}:
-                holders.setdefault(action, []).append(entity)
+        for undo, held in world.undos.leases.get(entity, {}).items():
+            if WHOLE in held or entity in plan.deleted or not held.isdisjoint(written):
+                holders.setdefault(undo.action, []).append(entity)
     return [
         Cause(
             "lease",

@@ -1,19 +1,21 @@
 """Tries an action's effects against the constraints, without changing the world.
 
-Only the ledgers and groups that the effects touch are looked at. Each is tried as the world stands, again with held
-entities at their worst if there are any, and again on the session's branch if it has one.
+Only the ledgers and groups that the effects touch are looked at. Each is tried as the world stands, and again with held
+entities at their worst if there are any. If the session has a branch, both are tried there too.
 """
-
-from collections.abc import Iterable
 
 from phigate.models.fields import kind_of
 from phigate.models.settings import SEVERITY
 from phigate.scoring.actions.causes import Cause, listing
 from phigate.scoring.world.branches import Assumptions
+from phigate.scoring.world.claims import Claim
 from phigate.scoring.world.effects import Plan
 from phigate.scoring.world.values import Values
 from phigate.scoring.world.violations import UNIT, Group, Ledger, Share
 from phigate.scoring.world.world import World
+
+Touched = list[tuple[str, Values]]
+"""Entities, each with its values after the effects."""
 
 
 class Tally:
@@ -56,13 +58,13 @@ class Tally:
 
 def try_constraints(world: World, plan: Plan, assumed: Assumptions) -> tuple[list[Cause], bool]:
     """The violations that the effects create or make larger, and whether they shrink or end one."""
-    touched: dict[Ledger, list[tuple[str, Values]]] = {}
+    touched: dict[Ledger, Touched] = {}
     held = False
     for entity, written in plan.writes.items():
         whole = entity in plan.deleted or entity not in world.entities
         if ledgers := world.violations.affected(kind_of(entity), None if whole else written):
             after = plan.after(entity, world.values(entity))
-            held = held or bool(world.undos.holds(entity))
+            held = held or entity in world.undos.leases
             for ledger in ledgers:
                 touched.setdefault(ledger, []).append((entity, after))
     causes: list[Cause] = []
@@ -76,44 +78,44 @@ def try_constraints(world: World, plan: Plan, assumed: Assumptions) -> tuple[lis
         if ledger.violated:
             shrinks = shrinks or tally.shrinks_a_violation()
         if held:
-            found |= _with_leases(world, plan, ledger, [entity for entity, _ in entities])
+            found |= _suppose(world, plan, ledger, entities, {}, at_worst=True)
         elif ledger.reserved:
             found |= tally.causes(plan, ledger.reserved_totals)
-        if assumed:
-            found = _on_branch(world, plan, ledger, [entity for entity, _ in entities], assumed) | found
+        for at_worst in (False, True) if assumed else ():
+            found = _suppose(world, plan, ledger, entities, assumed, at_worst=at_worst) | found
         causes += found.values()
     return causes, shrinks
 
 
-def _with_leases(world: World, plan: Plan, ledger: Ledger, entities: Iterable[str]) -> dict[Group, Cause]:
-    """Capacity is freed only on success, so a held entity counts by its old or its new values, whichever is worse."""
+def _suppose(
+    world: World, plan: Plan, ledger: Ledger, entities: Touched, assumed: Assumptions, *, at_worst: bool
+) -> dict[Group, Cause]:
+    """Tries the effects with assumptions laid over the world.
+
+    Capacity is freed only on success, so `at_worst` counts a held entity by its old or new values, whichever is worse.
+    """
+
+    def variants(entity: str, claims: dict[str, Claim]) -> list[Values] | None:
+        values, overlay = world.values(entity), {attribute: claim.value for attribute, claim in claims.items()}
+        found = world.undos.variants(entity, values, ledger.reads) if at_worst else [values]
+        return found and [variant | overlay for variant in found]
+
+    shift = Tally(ledger)
+    for entity, claims in assumed.items():
+        if kind_of(entity) == ledger.constraint.kind:
+            for share in ledger.worst_shares(entity, variants(entity, {})).values():
+                shift.take(share)
+            for share in ledger.worst_shares(entity, variants(entity, claims)).values():
+                shift.give(share, {})
     tally = Tally(ledger)
-    for entity in entities:
-        values = world.values(entity)
-        variants = world.undos.variants(entity, values, ledger.reads)
-        for share in ledger.worst_shares(entity, variants).values():
+    for entity, values in entities:
+        befores = variants(entity, assumed.get(entity, {}))
+        afters = befores and [plan.after(entity, before) for before in befores]
+        for share in ledger.worst_shares(entity, befores).values():
             tally.take(share)
-        afters = None if variants is None else [plan.after(entity, variant) for variant in variants]
         for share in ledger.worst_shares(entity, afters).values():
             tally.give(share, next((after for after in afters or () if ledger.share(entity, after) == share), values))
-    return tally.causes(plan, ledger.reserved_totals)
-
-
-def _on_branch(
-    world: World, plan: Plan, ledger: Ledger, entities: Iterable[str], assumed: Assumptions
-) -> dict[Group, Cause]:
-    shift = Tally(ledger)
-    for entity in assumed:
-        if kind_of(entity) == ledger.constraint.kind:
-            shift.take(ledger.shares.get(entity))
-            shift.give(ledger.share(entity, believed_values(world, entity, assumed)), {})
-    tally = Tally(ledger)
-    for entity in entities:
-        before = believed_values(world, entity, assumed)
-        after = plan.after(entity, before)
-        tally.take(ledger.share(entity, before))
-        tally.give(ledger.share(entity, after), after)
-    return tally.causes(plan, shift.moves)
+    return tally.causes(plan, shift.moves, ledger.reserved_totals if at_worst else {})
 
 
 def believed_values(world: World, entity: str, assumed: Assumptions) -> Values:

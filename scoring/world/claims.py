@@ -90,8 +90,8 @@ Cell = tuple[Claim, ...]
 
 
 def ranked(claims: Iterable[Claim]) -> Cell:
-    """Strongest first, then the latest observed, then the latest to arrive."""
-    return tuple(sorted(claims, key=lambda claim: (claim.strength, claim.observed, claim.step), reverse=True))
+    """Strongest first, then the latest observed, then the latest to arrive. 0.8 × 0.75 ties with 0.6."""
+    return tuple(sorted(claims, key=lambda c: (round(c.strength, 12), c.observed, c.step), reverse=True))
 
 
 def admit(cell: Cell, new: Claim, now: float) -> Cell | None:

@@ -88,6 +88,7 @@ class Graph:
         self.nodes: dict[str, Node] = {}
         self.writers: dict[Edge, int] = {}
         """The step of the action that last linked or unlinked an edge, while it can still be undone."""
+        self._written: dict[str, set[Edge]] = {}
         self.broken = 0
         self._journal = journal
 
@@ -100,6 +101,10 @@ class Graph:
         """The edges on which an entity is the dependent."""
         node = self.nodes.get(entity)
         return sorted(node.needs) if node else []
+
+    def undoable(self, entity: str) -> list[Edge]:
+        """The edges, present or not, that have a writer and on which an entity is the dependent."""
+        return sorted(self._written.get(entity, ()))
 
     def is_broken(self, edge: Edge) -> bool:
         """Whether an edge that exists is broken."""
@@ -172,7 +177,13 @@ class Graph:
         if step is not None:
             self.writers[edge] = step
         self._journal["edge", *edge] = None
-        for entity in (edge.dependent, edge.upstream) if pins else ():
+        if not pins:
+            return
+        written = self._written.setdefault(edge.dependent, set())
+        written ^= {edge}
+        if not written:
+            del self._written[edge.dependent]
+        for entity in (edge.dependent, edge.upstream):
             self._node(entity).pins += pins
             self._drop_if_unused(entity)
 

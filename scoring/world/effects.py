@@ -79,8 +79,12 @@ def apply(world: World, plan: Plan, action: str, lease: float) -> None:
     world.journal["undo", undo.step] = None
     if undo.held_until is not None:
         heappush(world.timers, (undo.held_until, undo.step, "", ""))
-    for edge in (*plan.unlinks, *(edge for entity in sorted(plan.deleted) for edge in world.graph.needs(entity))):
+    for edge in plan.unlinks:
         _write_edge(world, undo, edge, linked=False)
+    for entity in sorted(plan.deleted):
+        # An edge that an earlier action dropped must not come back until this delete has failed too.
+        for edge in (*world.graph.needs(entity), *world.graph.undoable(entity)):
+            _write_edge(world, undo, edge, linked=False)
     for entity, values in plan.writes.items():
         _write_entity(world, undo, entity, values, deleted=entity in plan.deleted)
     for edge, when in plan.links.items():
@@ -102,14 +106,15 @@ def _write_entity(world: World, undo: Undo, entity: str, values: Values, *, dele
         importance, claim_type = (replaced[0].importance, replaced[0].type) if replaced else (1.0, "default")
         effect = Claim(value, EFFECT, 1.0, importance, claim_type, world.now, world.step)
         cells[intern(attribute)] = (effect.rated(world.policy),)
-    was_held = bool(entity in world.undos.writers and world.undos.holds(entity))
     for attribute in cells:
         undo.cells[entity, attribute] = world.cell(entity, attribute), world.undos.writer(entity, attribute)
         world.undos.set_writer(entity, attribute, undo.step)
     if deleted and values:  # a delete is a change, even if the same values are then set again
         world.write(entity, dict.fromkeys(cells, ()))
     world.write(entity, cells)
-    if was_held or undo.held_until is not None:
+    if undo.held_until is not None:
+        world.undos.hold(undo, entity, cells)
+    if entity in world.undos.leases:
         world.review_holds(entity)
     world.branches.drop_assumptions(entity, None if deleted else list(values))
 

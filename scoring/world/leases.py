@@ -30,7 +30,8 @@ def fail(world: World, undo: Undo) -> bool:
         elif writer is not None:
             undo.cells[entity, attribute] = undos.cell_before(undo, entity, attribute)
             overwritten = True
-    undo.failed, undo.held_until = True, None
+    undo.failed = True
+    undos.end_lease(undo)
     for entity, cells in restored.items():
         world.write(entity, cells, undoing=True)
     for edge in undo.edges:
@@ -48,24 +49,29 @@ def fail(world: World, undo: Undo) -> bool:
 
 def time_out(world: World, undo: Undo) -> None:
     """No outcome came. The effects stay but count as fully stale, and a late outcome still confirms or undoes them."""
-    undo.held_until, undo.timed_out = None, True
+    undo.timed_out = True
+    world.undos.end_lease(undo)
     _set_lapsed(world, undo, True)
     _release(world, undo)
 
 
 def forget(world: World, undo: Undo) -> None:
     """Gives up the means to undo an action."""
+    undos = world.undos
+    held = [entity for entity in undo.entities() if entity in undos.leases]
+    undos.end_lease(undo)
     for entity, attribute in undo.cells:
-        if world.undos.writer(entity, attribute) == undo.step:
-            world.undos.set_writer(entity, attribute, None)
+        if undos.writer(entity, attribute) == undo.step:
+            undos.set_writer(entity, attribute, None)
+        if not undo.failed and entity in undos.leases:
+            undos.supersede(undo, entity, attribute)
     for edge in undo.edges:
         if world.graph.writers.get(edge) == undo.step:
             world.graph.set_writer(edge, None)
-    del world.undos.by_step[undo.step]
+    del undos.by_step[undo.step]
     world.journal["undo", undo.step] = None
-    if undo.held_until is not None:
-        for entity in undo.entities():
-            world.review_holds(entity)
+    for entity in held:
+        world.review_holds(entity)
 
 
 def _release(world: World, undo: Undo) -> None:
@@ -77,7 +83,7 @@ def _release(world: World, undo: Undo) -> None:
     verified = []
     for (entity, attribute, _), claim in set_aside.items():
         if claim is None:
-            observations.delete(world, entity)
+            observations.retract(world, entity, [attribute])
         elif observations.observe(world, entity, {attribute: claim}):
             verified.append(entity)
     for entity in verified:

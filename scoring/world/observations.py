@@ -43,7 +43,7 @@ def observe(world: World, entity: str, claims: dict[str, Claim], *, limited: boo
     """Enters claims about one entity, and returns whether any took effect. Those that a lease keeps out do not."""
     attributes = world.entities.get(entity) or {}
     writers = world.undos.writers.get(entity)
-    holds = world.undos.holds(entity) if writers else None
+    holds = world.undos.holds(entity) if entity in world.undos.leases else None
     cells: dict[str, Cell] = {}
     added = 0
     for name, new in claims.items():
@@ -70,14 +70,27 @@ def observe(world: World, entity: str, claims: dict[str, Claim], *, limited: boo
 
 
 def delete(world: World, entity: str) -> None:
-    """Drops an entity's claims and the edges on which it is the dependent. A lease on it sets the delete aside."""
-    if holds := world.undos.holds(entity):
-        _set_aside(world, max(holds.values(), key=lambda undo: undo.step), (entity, WHOLE, ""), None)
-        return
-    for attribute in list(world.undos.writers.get(entity, ())):
-        world.undos.set_writer(entity, attribute, None)
-    if entity in world.entities:
-        world.write(entity, dict.fromkeys(sorted(world.entities[entity]), ()))
+    """Drops an entity's claims and the edges on which it is the dependent. What a lease holds stays until it ends."""
+    leases = world.undos.leases.get(entity, ())
+    set_aside = (name for lease in leases for about, name, _ in lease.set_aside if about == entity)
+    retract(world, entity, sorted({*world.entities.get(entity, ()), *world.undos.writers.get(entity, ()), *set_aside}))
+    for edge in () if leases else world.graph.undoable(entity):
+        world.graph.set_writer(edge, None)
+
+
+def retract(world: World, entity: str, attributes: list[str]) -> None:
+    """Drops every claim on some attributes. Where a lease holds one, that is set aside as a claim would be."""
+    holds = world.undos.holds(entity)
+    cells: dict[str, Cell] = {}
+    for name in attributes:
+        if lease := holds.get(name) or holds.get(WHOLE):
+            _set_aside(world, lease, (entity, name, ""), None)
+            continue
+        world.undos.set_writer(entity, name, None)
+        if world.cell(entity, name):
+            cells[name] = ()
+    if cells:
+        world.write(entity, cells)
 
 
 def link(world: World, event: events.Link) -> None:

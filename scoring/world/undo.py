@@ -3,8 +3,10 @@
 An attribute or edge that an action wrote names that action as its *writer*, until a later event writes there or the
 action succeeds. A failure puts back only what the action is still the writer of. What it replaced includes the writer
 before it, so the writes to one attribute form a chain, and an undo skips the links of that chain that have failed.
+A lease holds an attribute from anywhere in its chain, until a later link becomes final.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from phigate.scoring.world.claims import EFFECT, Cell, Claim, ranked
@@ -30,7 +32,7 @@ class Undo:
     cells: dict[tuple[str, str], tuple[Cell, int | None]] = field(default_factory=dict)
     edges: dict[Edge, tuple[Terms | None, int | None]] = field(default_factory=dict)
     set_aside: dict[tuple[str, str, str], Claim | None] = field(default_factory=dict)
-    """The claims that its lease kept out, by entity, attribute and source, in order. None is a delete."""
+    """The claims that its lease kept out, by entity, attribute and source, in order. None drops them all."""
 
     def entities(self) -> list[str]:
         """The entities whose attributes it wrote."""
@@ -38,11 +40,13 @@ class Undo:
 
 
 class UndoLog:
-    """The undos of a world, and the writer of each attribute."""
+    """The undos of a world, the writer of each attribute, and the leases on each entity."""
 
     def __init__(self, journal: Journal) -> None:
         self.by_step: dict[int, Undo] = {}
         self.writers: dict[str, dict[str, int]] = {}
+        self.leases: dict[str, dict[Undo, set[str]]] = {}
+        """By entity, the attributes that each lease holds, oldest lease first."""
         self._journal = journal
 
     def writer(self, entity: str, attribute: str) -> int | None:
@@ -60,12 +64,33 @@ class UndoLog:
         self._journal["claims", entity, attribute] = None
 
     def holds(self, entity: str) -> dict[str, Undo]:
-        """The lease on each held attribute of an entity."""
-        holds = {}
-        for attribute, step in self.writers[entity].items() if entity in self.writers else ():
-            if (undo := self.by_step[step]).held_until is not None:
-                holds[attribute] = undo
-        return holds
+        """The latest lease on each held attribute of an entity."""
+        return {attribute: undo for undo, held in self.leases.get(entity, {}).items() for attribute in held}
+
+    def hold(self, undo: Undo, entity: str, attributes: Iterable[str]) -> None:
+        """Puts attributes under the latest lease."""
+        self.leases.setdefault(entity, {}).setdefault(undo, set()).update(attributes)
+
+    def end_lease(self, undo: Undo) -> None:
+        """Lets go of all that an action holds."""
+        for entity in undo.entities() if undo.held_until is not None else ():
+            self._let_go(undo, entity)
+        undo.held_until = None
+
+    def supersede(self, final: Undo, entity: str, attribute: str) -> None:
+        """A write is final, so no earlier lease can undo that attribute, or holds it."""
+        for undo, held in list(self.leases.get(entity, {}).items()):
+            if undo.step < final.step and attribute in held:
+                held.remove(attribute)
+                del undo.cells[entity, attribute]
+                self._journal["undo", undo.step] = None
+                if not held:
+                    self._let_go(undo, entity)
+
+    def _let_go(self, undo: Undo, entity: str) -> None:
+        del self.leases[entity][undo]
+        if not self.leases[entity]:
+            del self.leases[entity]
 
     def cell_before(self, undo: Undo, entity: str, attribute: str, present: Cell = ()) -> tuple[Cell, int | None]:
         """An attribute without the action's effect: what it replaced, with any claims that came to stand beside it."""
@@ -88,15 +113,13 @@ class UndoLog:
 
     def variants(self, entity: str, values: Values, reads: frozenset[str] | None) -> list[Values] | None:
         """The values that an entity has under each mix of its leases' outcomes. None if there are too many."""
-        leases: dict[Undo, list[str]] = {}
-        for attribute, undo in self.holds(entity).items():
-            leases.setdefault(undo, []).append(attribute)
+        leases = self.leases.get(entity, {})
         relevant = [undo for undo, held in leases.items() if reads is None or WHOLE in held or reads.intersection(held)]
         if len(relevant) > _LEASES_TO_COMBINE:
             return None
         variants = [values]
-        for undo in sorted(relevant, key=lambda undo: undo.step):
-            old = {attribute: self.cell_before(undo, entity, attribute)[0] for attribute in leases[undo]}
+        for undo in reversed(relevant):
+            old = {attribute: self.cell_before(undo, entity, attribute)[0] for attribute in sorted(leases[undo])}
             restored = {attribute: cell[0].value for attribute, cell in old.items() if cell}
             variants += [{k: v for k, v in variant.items() if k not in old} | restored for variant in variants]
         return variants

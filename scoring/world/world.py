@@ -158,7 +158,7 @@ class World:
                     claim.rated(policy)
                 self.freshness.add(entity, attribute, cell[0], self.now)
             self._review_rules(entity, None)
-        for entity in self.undos.writers:
+        for entity in self.undos.leases:
             self.review_holds(entity)
         for entity, contradictions in self.contradictions.items():
             for attribute, contradiction in contradictions.items():
@@ -199,7 +199,7 @@ class World:
                 self.violations.recount(ledger, entity, values)
             if node is not None:
                 self.graph.review(entity, values)
-        if entity in self.undos.writers:
+        if entity in self.undos.leases:
             self.review_holds(entity)
 
     def _review_contradiction(self, entity: str, attribute: str, cell: Cell) -> None:

@@ -73,7 +73,7 @@ class Reference:
         return self.trust(claim) * claim.confidence
 
     def working(self, claims):
-        return max(claims, key=lambda claim: (self.strength(claim), claim.observed, claim.arrival))
+        return max(claims, key=lambda claim: (round(self.strength(claim), 12), claim.observed, claim.arrival))
 
     def values(self, state, assumed=None):
         found = {}
@@ -107,15 +107,17 @@ class Reference:
             if forget:
                 self.history.pop(edge, None)
 
+    def leases_on(self, key):
+        return [action for action, _ in self.history.get(key, []) if action in self.leases]
+
     def holder(self, key):
-        action = self.history[key][-1][0] if self.history.get(key) else None
-        return action if action in self.leases else None
+        return (self.leases_on(key) or self.leases_on((key[0], "")) or [None])[-1]
 
     def holders(self, entity):
-        return {self.holder(key) for key in self.history if len(key) == 2 and key[0] == entity} - {None}
+        return {action for key in self.history if len(key) == 2 and key[0] == entity for action in self.leases_on(key)}
 
     def observe(self, key, new):
-        if holder := self.holder(key) or self.holder((key[0], "")):
+        if holder := self.holder(key):
             earlier = self.aside[holder].get((*key, new.source))
             if earlier is None or earlier.observed <= new.observed:
                 self.aside[holder].pop((*key, new.source), None)
@@ -143,14 +145,21 @@ class Reference:
         self.put(self.state, key, claims)
 
     def delete(self, entity):
-        if holders := self.holders(entity):
-            aside = self.aside[max(holders, key=lambda action: self.leases[action][1])]
-            aside.pop((entity, "", ""), None)
-            aside[entity, "", ""] = None
-            return
-        for key in [key for key in {*self.state.claims, *self.history} if len(key) == 2 and key[0] == entity]:
+        holders = self.holders(entity)
+        aside = [key[:2] for action in holders for key in self.aside[action]]
+        for key in sorted(key for key in {*self.state.claims, *self.history, *aside} if len(key) == 2):
+            if key[0] == entity:
+                self.retract(key)
+        for edge in [key for key in self.history if len(key) == 3 and key[0] == entity and not holders]:
+            del self.history[edge]
+
+    def retract(self, key):
+        if holder := self.holder(key):
+            self.aside[holder].pop((*key, ""), None)
+            self.aside[holder][*key, ""] = None
+        else:
             self.keep(key, [])
-        self.drop_orphaned_edges(self.state)
+            self.drop_orphaned_edges(self.state)
 
     # Edges and constraints
 
@@ -192,8 +201,11 @@ class Reference:
             holders = sorted(self.holders(entity))
             for failing in (set(c) for n in range(len(holders) + 1) for c in combinations(holders, n)):
                 variant = dict(values.get(entity, {}))
-                for key in [k for k in self.history if len(k) == 2 and k[0] == entity and self.holder(k) in failing]:
-                    claims, _ = self.unwound(key, [], self.failed | {self.holder(key)})
+                for key in [k for k in self.history if len(k) == 2 and k[0] == entity]:
+                    if not (places := [n for n, (action, _) in enumerate(self.history[key]) if action in failing]):
+                        continue
+                    history = self.history[key][: places[0] + 1]
+                    claims, _ = self.unwound(key, [], self.failed | {history[-1][0]}, history)
                     variant.pop(key[1], None)
                     variant |= {key[1]: self.working(claims).value} if claims else {}
                 variants.setdefault(entity, []).append(variant)
@@ -258,8 +270,8 @@ class Reference:
                 for key in keys | ({(entity, "")} if action["lease"] else set()):
                     history.setdefault(key, state.claims.get(key, []))
                     self.put(state, key, [])
-                for edge in [edge for edge in state.edges if edge[0] == entity]:
-                    history.setdefault(edge, state.edges.pop(edge))
+                for edge in {key for key in (*state.edges, *self.history) if len(key) == 3 and key[0] == entity}:
+                    history.setdefault(edge, state.edges.pop(edge, None))
                 continue
             for attribute, value in effect["attributes"].items():
                 old = state.claims.get((entity, attribute), [])
@@ -283,8 +295,11 @@ class Reference:
             return values
 
         trunk, branch = ({e: [v] for e, v in self.values(self.state, a).items()} for a in (None, assumed))
+        held = self.lease_variants()
+        overlays = self.values(State(), assumed)
+        held_on_branch = {e: [v | overlays.get(e, {}) for v in held.get(e, [{}])] for e in {*held, *overlays}}
         grown, shrunk = set(), []
-        for view in (trunk, self.lease_variants(), branch):
+        for view in (trunk, held, branch, held_on_branch):
             view = {e["entity"]: [{}] for e in action["effects"] if "entity" in e} | view
             old = self.excesses(view)
             new = self.excesses({entity: [after(entity, v) for v in variants] for entity, variants in view.items()})
@@ -299,8 +314,8 @@ class Reference:
         keys = {(e["entity"], name) for e in effects if e["op"] == "set" for name in e["attributes"]}
         grown, shrunk = self.violations_grown(action, assumed)
         causes = [self.severity(violation) for violation in grown]
-        held = {self.holder(key) for key in keys | {(entity, "") for entity in written}}
-        causes += [0.7 for _ in held.union(*map(self.holders, deleted)) - {None}]
+        held = {action for key in keys | {(entity, "") for entity in written} for action in self.leases_on(key)}
+        causes += [0.7 for _ in held.union(*map(self.holders, deleted))]
 
         doubts, trusts, broken = [0], [1], self.broken(before)
         for belief in action["reliesOn"]:
@@ -375,9 +390,9 @@ class Reference:
 
     # Outcomes
 
-    def unwound(self, key, present, failed):
+    def unwound(self, key, present, failed, history=None):
         """An attribute or edge with the failed writes on top of its history taken off, and the history left."""
-        history = list(self.history[key])
+        history = list(history or self.history[key])
         while history and history[-1][0] in failed:
             old = history.pop()[1]
             if len(key) == 3:
@@ -415,7 +430,7 @@ class Reference:
 
     def release(self, action):
         for (entity, attribute, _), claim in self.aside.pop(action, {}).items():
-            self.delete(entity) if claim is None else self.observe((entity, attribute), claim)
+            self.retract((entity, attribute)) if claim is None else self.observe((entity, attribute), claim)
 
     # Events
 

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.scoring.fleet import Fleet, belief, codes, deploy, drop, put
 
 
@@ -112,3 +114,51 @@ def test_running_a_blocked_action_raises_an_alert(fleet):
     fleet.act(deploy(1))
     fleet.end(fleet.act(deploy(2)), ok=True)
     assert [alert.kind for alert in fleet.alerts] == ["bypass"]
+
+
+@pytest.mark.parametrize("ok", [True, False, None])
+def test_a_delete_during_a_lease_drops_what_is_not_held_and_spares_later_claims(fleet, ok):
+    fleet.claim("db:1", up=True, note="old")
+    leased = fleet.act(put("db:1", note="new"), lease=60)
+    fleet.send("delete", entity="db:1")
+    assert fleet.values("db:1") == {"note": "new"}
+    fleet.claim("db:1", size=1)
+    fleet.wait(61) if ok is None else fleet.end(leased, ok)
+    assert fleet.values("db:1") == ({"note": "new", "size": 1} if ok else {"size": 1})
+
+
+def test_a_lease_that_another_action_wrote_over_still_keeps_its_capacity(fleet):
+    fleet.claim("deployment:1", service="api", status="active")
+    fleet.act(put("deployment:1", status="stopping"), lease=60)
+    second = fleet.approve(fleet.act(put("deployment:1", status="stopped"), lease=60))
+    assert not fleet.act(deploy(2))
+    fleet.end(second, ok=True)
+    assert fleet.act(deploy(2))
+
+
+def test_a_lease_that_another_action_wrote_over_still_keeps_polls_out(fleet):
+    fleet.act(deploy(1), lease=60)
+    assert fleet.approve(fleet.act(deploy(1)))
+    fleet.claim("deployment:1", status="idle")
+    assert codes(fleet.act(put("deployment:1", status="done"))) == ["lease"]
+    assert not fleet.act(deploy(2))
+
+
+def test_held_capacity_counts_on_a_branch_too(fleet):
+    fleet.claim("refund:1", amount=300)
+    fleet.act(put("refund:1", amount=0), lease=60)
+    fleet.send("branch", branch="b", op="fork")
+    fleet.claim("refund:2", amount=150, options={"branch": "b"})
+    fleet.send("session", session="on-b", branch="b")
+    assert not fleet.act(put("refund:3", amount=150), session="on-b")
+    assert fleet.act(put("refund:3", amount=150))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_two_failed_deletes_restore_the_edges_in_either_order(fleet, order):
+    fleet.claim("db:1", up=True)
+    fleet.claim("service:1", up=True)
+    fleet.link("service:1", "REQUIRES", "db:1")
+    for failing in [fleet.act(drop("service:1")), fleet.act(drop("service:1"))][::order]:
+        fleet.end(failing, ok=False)
+    assert codes(fleet.act(drop("db:1"))) == ["dependency"]
