@@ -1,6 +1,7 @@
 """Scores one action against a world, and changes nothing."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from phigate.models.errors import EventError
@@ -25,7 +26,7 @@ Weighed = tuple[float, Cause]
 
 
 class Assessment(NamedTuple):
-    """An action's risk, and what it is made of. With no `plan` it could not be scored, and `stop` says why."""
+    """An action's risk, and what it is made of. With a `stop` it could not be scored, and that says why."""
 
     score: float
     terms: risk.Risk
@@ -86,7 +87,10 @@ def assess(world: World, action: Action, assumed: Assumptions, coherence: float,
     tool = policy.tools.get(action.name)
     if tool is None and policy.tools and policy.unknown_tools == "refuse":
         message = f"the policy does not list the tool {action.name}{suggest(action.name, policy.tools)}"
-        return _unscorable(Cause("unknown_tool", 1.0, message, "use a listed tool, or have this one listed"))
+        refused = _unscorable(Cause("unknown_tool", 1.0, message, "use a listed tool, or have this one listed"))
+        with suppress(EventError):  # shadow mode applies the effects that it states
+            return refused._replace(plan=Plan(world, action.effects), lease=action.lease)
+        return refused
     try:
         if tool is None:
             account = Account(action.effects, action.relies_on, action.lease)

@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-GRADUAL = frozenset({"stale", "reasoning", "convergence", "drift", "incoherent", "untrusted", "reach"})
-"""The codes of causes that are always present in some degree. The others either hold or do not."""
-
 
 class Cause(NamedTuple):
     """`size` is the cause's value in its term of R, from 0 to 1."""
@@ -34,20 +31,6 @@ class Cause(NamedTuple):
             reason["excess"] = self.excess
         reason["message"], reason["remedy"] = self.message, self.remedy
         return reason
-
-    def covered_by(self, seen: dict[str, Any]) -> bool:
-        """Whether someone who read that reason has seen this cause, at its present extent."""
-        return (
-            (seen["code"], seen.get("rule"), seen.get("attribute")) == (self.code, self.rule, self.attribute)
-            and self.severity in (None, seen.get("severity"))
-            and set(self.entities) <= set(seen["entities"])
-            and (self.excess or 0) <= seen.get("excess", 0)
-            and (self._varies() or self.message == seen["message"])
-        )
-
-    def _varies(self) -> bool:
-        """Whether its message holds an age, a total or a list that may change while the cause stays the same."""
-        return self.severity is None or self.excess is not None or self.code == "stale"
 
 
 def listing(names: Sequence[str]) -> str:

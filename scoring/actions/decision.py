@@ -8,8 +8,9 @@ import orjson
 from phigate.models.events import Action, Approve
 from phigate.models.text import TextRequest, TextScores
 from phigate.scoring import outputs
+from phigate.scoring.actions.approvals import approval_covers
 from phigate.scoring.actions.assessment import Assessment, Weighed, assess
-from phigate.scoring.actions.causes import GRADUAL, Cause
+from phigate.scoring.actions.causes import Cause
 from phigate.scoring.coherence import world_coherence
 from phigate.scoring.world import effects
 from phigate.scoring.world.history import Decided
@@ -18,9 +19,6 @@ from phigate.scoring.world.world import World
 
 TOLERANCE = 1e-12
 """Keeps rounding from deciding a risk that is exactly at its threshold."""
-
-FINAL = frozenset({"deadline", "unscorable", "unknown_tool", "invalid"})
-"""The reasons that no approval lifts."""
 
 
 class Proposal(NamedTuple):
@@ -58,10 +56,10 @@ def decide(world: World, proposal: Proposal, review: Review | None = None) -> by
     coherence = world_coherence(world, now, assumed)
     state = outputs.world_state(world, len(lineage))
     assessment = assess(world, action, assumed, coherence.score, proposal.text)
-    left = max(0.0, policy.budget - purse.risk_spent(policy, now))
+    left = policy.budget - purse.risk_spent(policy, now)
 
     causes = _grounds_to_block(world, action, session, assessment, left, coherence.score)
-    if review is not None and not _unseen_grounds(causes, review.seen["reasons"], policy.epsilon):
+    if review is not None and approval_covers(causes, assessment.terms, review.seen, policy.epsilon):
         causes = []
     allowed = not causes or policy.mode == "shadow"
     acts = allowed and not action.dry_run
@@ -69,7 +67,7 @@ def decide(world: World, proposal: Proposal, review: Review | None = None) -> by
         effects.apply(world, assessment.plan, action.id, assessment.lease)
     if acts and not causes and not assessment.free:
         purse.spend(assessment.score, policy, now)
-        left = max(0.0, policy.budget - purse.spent)
+        left = policy.budget - purse.spent
 
     decision: dict[str, Any] = {
         "action": action.id,
@@ -87,7 +85,7 @@ def decide(world: World, proposal: Proposal, review: Review | None = None) -> by
         "coherence": coherence.terms(),
         "reasons": [cause.reason() for _, cause in causes],
         "band": coherence.band,
-        "budgetLeft": left,
+        "budgetLeft": max(0.0, left),
         "policyVersion": policy.version,
         "at": datetime.fromtimestamp(now, UTC),
     }
@@ -114,9 +112,8 @@ def _grounds_to_block(
     if session.closed and not (action.name in policy.tools and policy.tools[action.name].read_only):
         stops.append(Cause("closed", 1.0, f"session {action.session} is closed", "open a new session"))
     if assessment.score > left + TOLERANCE and not assessment.free and assessment.stop is None:
-        message = (
-            f"its risk of {assessment.score:.2f} is more than the {left:.2f} left in the {policy.budget_per}'s budget"
-        )
+        message = f"its risk of {assessment.score:.2f} is more than the {max(0.0, left):.2f} left"
+        message += f" in the {policy.budget_per}'s budget"
         remedy = "wait for the budget to refill" if policy.budget_refill_per_hour else "ask an operator to approve it"
         stops.append(Cause("budget", 1.0, message, remedy))
     too_risky = assessment.score > policy.epsilon + TOLERANCE
@@ -124,19 +121,6 @@ def _grounds_to_block(
         return []
     causes, hard = assessment.causes(world, coherence), [(1.0, stop) for stop in stops]
     return causes + hard if too_risky else hard + causes
-
-
-def _unseen_grounds(causes: list[Weighed], seen: list[dict[str, Any]], epsilon: float) -> bool:
-    """Whether there is now a reason to block that the approver did not see.
-
-    Claims age while an approver thinks, so unseen gradual causes count only if they would block by themselves.
-    """
-    unseen = [
-        (weight, cause) for weight, cause in causes if cause.code in FINAL or not any(map(cause.covered_by, seen))
-    ]
-    if any(cause.code not in GRADUAL or cause.severity is not None for _, cause in unseen):
-        return True
-    return sum(weight for weight, _ in unseen) > epsilon
 
 
 def _record(world: World, proposal: Proposal, decided: Decided, lease: float) -> None:

@@ -11,8 +11,8 @@ from phigate.models.messages import Output
 from phigate.models.wire import encode_event
 from phigate.scoring import outputs
 from phigate.scoring.actions.decision import Proposal, Review, decide
-from phigate.scoring.actions.tools import observations_of
-from phigate.scoring.world import leases, observations
+from phigate.scoring.actions.tools import account_of, observations_of
+from phigate.scoring.world import effects, leases, observations
 from phigate.scoring.world.history import Decided
 from phigate.scoring.world.world import World
 
@@ -39,10 +39,12 @@ def report_outcome(world: World, event: Outcome, out: list[Output]) -> None:
             # The action that overwrote this one may be kept for the longest lease, and then a window.
             world.history.amend(event.action, keep_from=world.now + LEASE_SECONDS)
     if event.ok and content is not None:
+        action = _stored_action(content)
         if not decided.allowed:
             message = f"action {event.action} was blocked, but is reported to have run"
             out.append(outputs.alert(world, "bypass", "critical", message, action=event.action))
-        _observe_result(world, _stored_action(content), event, out)
+            _catch_up(world, action)
+        _observe_result(world, action, event, out)
 
 
 def approve(world: World, event: Approve, out: list[Output]) -> None:
@@ -67,6 +69,19 @@ def _decided(world: World, action_id: str) -> Decided:
 
 def _stored_action(content: bytes) -> Action:
     return Action.model_validate(orjson.loads(content))
+
+
+def _catch_up(world: World, action: Action) -> None:
+    """A listed tool ran although it was blocked, so what the policy says that it does has happened."""
+    if (tool := world.policy.tools.get(action.name)) is None:
+        return
+    try:
+        plan = effects.Plan(world, account_of(world, action, tool, {}).effects)
+    except EventError:
+        return
+    effects.apply(world, plan, action.id, lease=0.0)
+    if world.step in world.undos.by_step:
+        leases.succeed(world, world.undos.by_step[world.step])
 
 
 def _observe_result(world: World, action: Action, event: Outcome, out: list[Output]) -> None:

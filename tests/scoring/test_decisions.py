@@ -194,3 +194,25 @@ def test_the_real_embedder_finds_drift_from_the_goal(fleet):
 
     assert exposure(b"Deploy payment service version 2") == 0
     assert exposure(b"Bake sourdough bread with rye flour") > 0.4
+
+
+def test_rounding_does_not_break_a_tie_between_sources(fleet):
+    fleet.claim("order:1", "probe", status="old", options={"confidence": 0.75})
+    fleet.claim("order:1", status="new", options={"confidence": 0.6})
+    assert fleet.values("order:1") == {"status": "new"}
+
+
+REFUND = {"effects": [{"op": "set", "entity": "refund:${args.id}", "attributes": {"amount": "${args.amount}"}}]}
+
+
+@pytest.mark.parametrize("ran", [True, False])
+def test_a_blocked_tool_that_ran_all_the_same_has_its_effects(ran):
+    fleet = Fleet(tools={"refund": REFUND})
+    fleet.end(fleet.act(name="refund", args={"id": "1", "amount": 600}), ok=ran)
+    assert fleet.act(name="refund", args={"id": "2", "amount": 100}).allowed is not ran
+
+
+def test_shadow_mode_applies_the_stated_effects_of_an_unlisted_tool():
+    fleet = Fleet(mode="shadow", tools={"refund": REFUND})
+    assert codes(fleet.act(put("note:1", text="a"))) == ["unknown_tool"]
+    assert fleet.values("note:1") == {"text": "a"}

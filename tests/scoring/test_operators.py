@@ -48,6 +48,44 @@ def test_a_reason_that_the_approver_did_not_see_blocks_again(fleet, meanwhile):
     ]
 
 
+def test_the_ageing_of_many_claims_counts_as_that_of_the_oldest(fleet):
+    fleet.claim("order:1", a=1, b=1, c=1, d=1)
+    blocked = fleet.act(put("refund:1", amount=600), reliesOn=[belief("order:1", name) for name in "abcd"])
+    fleet.wait(300)
+    assert fleet.approve(blocked)
+
+
+def many_more_dependents(fleet):
+    for number in range(2, 70):
+        fleet.claim(f"app:{number}", up=True)
+        fleet.link(f"app:{number}", "DEPENDS_ON", "refund:1")
+
+
+@pytest.mark.parametrize(
+    "meanwhile",
+    [
+        lambda fleet: fleet.link("app:1", "REQUIRES", "refund:1", when="self.amount < 10"),
+        lambda fleet: fleet.claim("order:1", "probe", status="lost"),
+        many_more_dependents,
+    ],
+)
+def test_a_cause_that_has_grown_since_the_approver_saw_it_blocks_again(fleet, meanwhile):
+    for entity in ("app:1", "refund:1"):
+        fleet.claim(entity, amount=1)
+    fleet.link("app:1", "DEPENDS_ON", "refund:1")
+    fleet.claim("order:1", status="paid")
+    fleet.claim("order:1", "web", status="open", options={"confidence": 0.1})
+    blocked = fleet.act(put("refund:1", amount=600), reliesOn=[belief("order:1", "status")])
+    meanwhile(fleet)
+    assert [fleet.approve(blocked).allowed for _ in range(2)] == [False, True]
+
+
+def test_a_budget_that_an_approval_overspent_allows_nothing_more():
+    fleet = Fleet(budget=0.5)
+    assert fleet.approve(fleet.act(reliesOn=[belief("order:1", "status")])).budget_left == 0
+    assert codes(fleet.act()) == ["budget"]
+
+
 def test_approving_a_rule_that_could_not_be_checked_does_not_approve_breaking_it():
     rule = {"id": "pending", "require": 'order.status == "pending"'}
     fleet = Fleet(tools={"cancel": {"entities": {"order": "order:${args.id}"}, "rules": [rule]}})
