@@ -35,8 +35,8 @@ def latency_rows(rounds):
 
 
 def in_process_rows(rounds):
-    samples = in_process.measure(rounds)
-    yield Row("In-process decision, µs", samples["phigate"], "cedarpy", samples["cedarpy"], at_most=1)
+    for way, (ours, theirs) in in_process.measure(rounds).items():
+        yield Row(f"In-process decision, {way}, µs", ours, "cedarpy", theirs, at_most=1)
 
 
 def scale_rows(rounds):

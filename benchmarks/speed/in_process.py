@@ -2,7 +2,7 @@
 
 Cedar keeps no state, so it is handed what each request needs, worked out off the clock: the entity with the effect
 applied, and its team's totals. Its policies are parsed once. phigate is handed the parsed action, and on the clock also
-scores Φ and R, applies the effects and writes the decision's JSON. The two take turns on each action.
+scores Φ and R, applies the effects and writes the decision's JSON.
 """
 
 import time
@@ -10,7 +10,7 @@ import time
 import cedarpy
 import orjson
 
-from benchmarks.speed.workload import ACTIVE_PER_TEAM, COST_PER_TEAM, KINDS, POLICY, START, TEAM_SIZE, Workload
+from benchmarks.speed.workload import ACTIVE_PER_TEAM, COST_PER_TEAM, KINDS, POLICY, START, TEAM_SIZE, Workload, encoded
 from phigate.models.policy import Policy
 from phigate.models.wire import parse_event
 from phigate.scoring.engine import Engine
@@ -29,28 +29,53 @@ _RULES = "permit (principal, action, resource);" + "".join(
 
 
 def measure(rounds=7, events=20_000):
-    """Mean microseconds per decision in each round, by contender."""
-    workload, engine = Workload(), Engine(Policy.model_validate(POLICY), stored=False)
+    """Mean microseconds per decision in each round, for phigate and for cedarpy, by the way in which they were run."""
+    workload, rules = Workload(), cedarpy.PolicySet.from_str(_RULES)
+    engines = [Engine(Policy.model_validate(POLICY), stored=False) for _ in range(2)]
     for event in workload.setup():
-        engine.step(parse_event(orjson.dumps(event)), START)
-    rules, samples = cedarpy.PolicySet.from_str(_RULES), {"phigate": [], "cedarpy": []}
+        for engine in engines:
+            engine.step(parse_event(orjson.dumps(event)), START)
+    in_turn, in_a_run = [], []
     for _ in range(rounds):
-        ours = theirs = actions = 0
-        for data in workload.events(events):
-            event, now = parse_event(orjson.dumps(data)), START + workload.count / 5000
-            if event.type != "action":
-                engine.step(event, now)
-                continue
-            request, entities = _cedar_request(engine.worlds[event.world], event)
-            started = time.perf_counter_ns()
-            allowed = cedarpy.is_authorized(request, rules, entities).allowed
-            between = time.perf_counter_ns()
-            decision, *_ = engine.step(event, now)
-            ours, theirs, actions = ours + time.perf_counter_ns() - between, theirs + between - started, actions + 1
-            assert allowed == (b'"code":"constraint"' not in decision.body), f"the two disagree on {data}"
-        samples["phigate"].append(ours / actions / 1000)
-        samples["cedarpy"].append(theirs / actions / 1000)
-    return samples
+        raws, now = [raw for _, _, raw in encoded(workload.events(events))], START + workload.count / 5000
+        times, requests = _in_turn(engines[0], rules, raws, now)
+        in_turn.append(times)
+        in_a_run.append(_in_a_run(engines[1], rules, raws, now, requests))
+    return {"in turn": list(zip(*in_turn, strict=True)), "in a run": list(zip(*in_a_run, strict=True))}
+
+
+def _in_turn(engine, rules, raws, now):
+    """Each action goes to one and then the other, among the other events, so the processor's caches are cold."""
+    ours, theirs, requests = 0, 0, []
+    for event in map(parse_event, raws):
+        if event.type != "action":
+            engine.step(event, now)
+            continue
+        requests.append(_cedar_request(engine.worlds[event.world], event))
+        started = time.perf_counter()
+        allowed = cedarpy.is_authorized(requests[-1][0], rules, requests[-1][1]).allowed
+        between = time.perf_counter()
+        decision, *_ = engine.step(event, now)
+        ours, theirs = ours + time.perf_counter() - between, theirs + between - started
+        assert allowed == (b'"code":"constraint"' not in decision.body), f"the two disagree on {event}"
+    return (ours / len(requests) * 1e6, theirs / len(requests) * 1e6), requests
+
+
+def _in_a_run(engine, rules, raws, now, requests):
+    """Each decides all of the actions, one after another."""
+    events = list(map(parse_event, raws))
+    actions = [event for event in events if event.type == "action"]
+    started = time.perf_counter()
+    for action in actions:
+        engine.step(action, now)
+    between = time.perf_counter()
+    for request, entities in requests:
+        cedarpy.is_authorized(request, rules, entities)
+    ended = time.perf_counter()
+    for event in events:
+        if event.type != "action":
+            engine.step(event, now)
+    return (between - started) / len(actions) * 1e6, (ended - between) / len(actions) * 1e6
 
 
 def _cedar_request(world, action):
