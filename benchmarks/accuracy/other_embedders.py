@@ -22,7 +22,7 @@ class OtherEmbedder:
         self._weights = load_file(hf_hub_download(model, "model.safetensors"))
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(build_encoder(self._weights, quantised=False), options)
+        self._session = onnxruntime.InferenceSession(build_encoder(self._weights), options)
         tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
         tokenizer.padding, tokenizer.truncation = None, Truncation(MAX_TOKENS)
         self._tokenizer = tokenizer.compile()
@@ -36,5 +36,5 @@ class OtherEmbedder:
         words, positions, types = (
             self._weights[f"embeddings.{table}_embeddings.weight"] for table in ("word", "position", "token_type")
         )
-        mean = self._session.run(None, {INPUT: (words[ids] + positions[: len(ids)] + types[0])[None]})[0][0]
+        mean = self._session.run(None, {INPUT: (words[ids] + positions[: len(ids)] + types[0])[None]})[0][0].mean(0)
         return mean / np.linalg.norm(mean)

@@ -69,7 +69,7 @@ def _cost(events):
 def _bytes_per_claim(attributes, claims=300_000):
     """Resident memory, with the ledgers of the 20 constraints and each event's id, which is kept for a day."""
     workload, engine = Workload(1, claims // attributes // len(KINDS), 0), Engine(Policy.model_validate(POLICY))
-    events = (e | {"attributes": dict(list(e["attributes"].items())[-attributes:])} for e in workload.setup())
+    events = (e | {"attributes": {"cost": 0}} if attributes == 1 else e for e in workload.setup())
     before = psutil.Process().memory_info().rss
     _run(engine, map(orjson.dumps, events), 0)
     return (psutil.Process().memory_info().rss - before) / engine.worlds["world-0"].attribute_count

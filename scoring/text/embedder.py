@@ -3,7 +3,8 @@
 import functools
 import os
 import threading
-from collections.abc import Sequence
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -15,12 +16,14 @@ from tokenizers import Tokenizer, Truncation
 
 from phigate.models.errors import InputError
 from phigate.scoring.text.encoder_graph import INPUT, build_encoder
+from phigate.scoring.text.encoder_ranges import RANGES
 from phigate.scoring.text.model_files import TOKENIZER, WEIGHTS, locate_model
 
 DIMENSIONS = 384
 MAX_TOKENS = 256
 # Far more than MAX_TOKENS of any real text. It bounds the tokenizer's time and the size of a cache key.
 _MAX_CHARACTERS = 16 * MAX_TOKENS
+_BATCH_TOKENS = 256
 _CPU = "CPUExecutionProvider"
 
 
@@ -58,7 +61,9 @@ class Embedder:
         folder = locate_model(model_dir)
         weights = load_file(folder / WEIGHTS)
         # Only the CPU provider has the int8 kernels.
-        graph = build_encoder(weights, quantised=provider == _CPU)
+        graph = build_encoder(weights, RANGES if provider == _CPU else None)
+        # Other providers choose their kernels by the size of a batch, which would change the results.
+        self._batch_tokens = _BATCH_TOKENS if provider == _CPU else 1
         self._session = onnxruntime.InferenceSession(graph, options, providers=[provider])
         self._words = weights["embeddings.word_embeddings.weight"]
         self._positions = (
@@ -68,23 +73,40 @@ class Embedder:
         tokenizer.padding = None
         tokenizer.truncation = Truncation(MAX_TOKENS)
         self._tokenizer = tokenizer.compile()
-        self._vector = functools.lru_cache(cache_size)(self._infer)
+        self._cache: OrderedDict[str, NDArray[np.float32]] = OrderedDict()
+        self._cache_size = cache_size
+        self._lock = threading.Lock()
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """One L2-normalised row of 384 numbers per text. Only a text's first 256 tokens count."""
         if isinstance(texts, str):
             raise InputError("embed takes a list of texts, not one string")
-        vectors = np.empty((len(texts), DIMENSIONS), np.float32)
-        for row, text in enumerate(texts):
-            vectors[row] = self._vector(" ".join(text.split(maxsplit=MAX_TOKENS))[:_MAX_CHARACTERS])
-        return vectors
+        keys = [" ".join(text.split(maxsplit=MAX_TOKENS))[:_MAX_CHARACTERS] for text in texts]
+        with self._lock:
+            found = {key: self._cache[key] for key in keys if key in self._cache}
+        found.update(self._infer([key for key in dict.fromkeys(keys) if key not in found]))
+        with self._lock:
+            for key, vector in found.items():
+                self._cache[key] = vector
+                self._cache.move_to_end(key)
+            while len(self._cache) > self._cache_size:
+                self._cache.popitem(last=False)
+        return np.array([found[key] for key in keys], np.float32).reshape(-1, DIMENSIONS)
 
-    def _infer(self, text: str) -> NDArray[np.float32]:
-        # JSON can carry lone surrogates, which the tokenizer refuses.
-        ids = self._tokenizer.encode(text.encode(errors="ignore").decode()).ids
-        embeddings = self._words[ids] + self._positions[: len(ids)]
-        mean: NDArray[np.float32] = self._session.run(None, {INPUT: embeddings[None]})[0][0]
-        return mean / np.linalg.norm(mean)
+    def _infer(self, texts: list[str]) -> Iterator[tuple[str, NDArray[np.float32]]]:
+        """Texts of one length run together, which saves reading the weights for each."""
+        by_length: dict[int, dict[str, Sequence[int]]] = {}
+        for text in texts:
+            # JSON can carry lone surrogates, which the tokenizer refuses.
+            ids = self._tokenizer.encode(text.encode(errors="ignore").decode()).ids
+            by_length.setdefault(len(ids), {})[text] = ids
+        for length, alike in by_length.items():
+            names, size = list(alike), max(1, self._batch_tokens // length)
+            for batch in (names[start : start + size] for start in range(0, len(names), size)):
+                embeddings = self._words[np.array([alike[text] for text in batch])] + self._positions[:length]
+                for text, tokens in zip(batch, self._session.run(None, {INPUT: embeddings})[0], strict=True):
+                    total = tokens.sum(axis=0)
+                    yield text, total / np.linalg.norm(total)
 
 
 def _provider(name: str | None) -> str:

@@ -1,11 +1,10 @@
 """A BERT encoder as a fused ONNX graph, built from the published weights.
 
-The graph takes one text at a time, as its summed token and position embeddings, and returns the mean of its last layer.
-Activations are quantised with a scale found at run time, which a batch would share: so there are no batches, and with
-them go padding and masks.
+The graph takes texts of one length, as their summed token and position embeddings, and returns its last layer. There is
+no padding, and activations are quantised over fixed ranges, so nothing that a text's result rests on is shared.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,8 @@ from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 Weights = Mapping[str, NDArray[np.float32]]
+Ranges = Sequence[tuple[float, float]]
+"""The least and the greatest input of each matrix product, in the graph's order."""
 
 INPUT = "embeddings"
 _HEADS = 12
@@ -23,9 +24,9 @@ _WEIGHT_LIMIT = 63
 
 
 class _Encoder:
-    def __init__(self, weights: Weights, quantised: bool) -> None:
+    def __init__(self, weights: Weights, ranges: Ranges | None) -> None:
         self.weights = weights
-        self.quantised = quantised
+        self.ranges = None if ranges is None else iter(ranges)
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
 
@@ -46,15 +47,18 @@ class _Encoder:
     def dense(self, x: str, *modules: str, spread: NDArray[np.float32] | None = None) -> str:
         """Several modules with one input become one product. `spread` is how large each channel of `x` tends to be."""
         weight, bias = self.parameters(*modules)
-        if not self.quantised:
-            return self.node("Add", *self.node("MatMul", x, weight.T), bias)[0]
         if spread is not None:
             # All channels share 256 levels, so the few large ones hand their size over to the weights.
             (x,) = self.node("Mul", x, np.reciprocal(spread))
             weight = weight * spread
+        if self.ranges is None:
+            return self.node("Add", *self.node("MatMul", x, weight.T), bias)[0]
+        low, high = next(self.ranges)
+        step, zero = np.array((high - low) / 255, np.float32), np.array(round(255 * low / (low - high)), np.uint8)
         scale = np.abs(weight).max(axis=1) / np.float32(_WEIGHT_LIMIT)
         levels = np.rint(weight.T / scale).astype(np.int8)
-        return self.node("DynamicQuantizeMatMul", x, levels, scale, "", bias, domain=_FUSED)[0]
+        (x,) = self.node("QuantizeLinear", x, step, zero)
+        return self.node("MatMulIntegerToFloat", x, levels, step, scale, zero, "", bias, domain=_FUSED)[0]
 
     def add_and_norm(self, x: str, residual: str, block: str) -> str:
         (x,) = self.node("Add", x, residual)
@@ -74,19 +78,18 @@ class _Encoder:
         return self.dense(hidden, f"{name}.output.dense", spread=reach)
 
 
-def build_encoder(weights: Weights, *, quantised: bool) -> bytes:
-    """The serialised graph, from [1, tokens, width] to [1, width]."""
-    encoder = _Encoder(weights, quantised)
+def build_encoder(weights: Weights, ranges: Ranges | None = None) -> bytes:
+    """The serialised graph, from and to [texts, tokens, width]. It is int8 with `ranges`, and else fp32."""
+    encoder = _Encoder(weights, ranges)
     gain, bias = encoder.parameters("embeddings.LayerNorm")
     (x,) = encoder.node("LayerNormalization", INPUT, gain, bias, epsilon=_EPSILON)
     for index in range(sum(name.endswith("intermediate.dense.bias") for name in weights)):
         x = encoder.layer(x, f"encoder.layer.{index}")
-    (mean,) = encoder.node("ReduceMean", x, axes=[1], keepdims=0)
     graph = helper.make_graph(
         encoder.nodes,
         "encoder",
-        [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, [1, "tokens", len(gain)])],
-        [helper.make_tensor_value_info(mean, TensorProto.FLOAT, [1, len(gain)])],
+        [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["texts", "tokens", len(gain)])],
+        [helper.make_tensor_value_info(x, TensorProto.FLOAT, ["texts", "tokens", len(gain)])],
         encoder.constants,
     )
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]

@@ -40,20 +40,28 @@ def test_cosines_are_those_of_the_published_model(uncached):
 def test_int8_stays_close_to_fp32(uncached):
     folder = locate_model()
     weights = load_file(folder / WEIGHTS)
-    session = onnxruntime.InferenceSession(build_encoder(weights, quantised=False))
+    session = onnxruntime.InferenceSession(build_encoder(weights))
     tokenizer = Tokenizer.from_file(folder / TOKENIZER).compile()
     words, positions, types = (weights[f"embeddings.{t}_embeddings.weight"] for t in ("word", "position", "token_type"))
     for text, vector in zip(TEXTS, uncached.embed(TEXTS), strict=True):
         ids = tokenizer.encode(text, padding=None).ids
-        (exact,) = session.run(None, {INPUT: (words[ids] + positions[: len(ids)] + types[0])[None]})[0]
+        exact = session.run(None, {INPUT: (words[ids] + positions[: len(ids)] + types[0])[None]})[0][0].mean(axis=0)
         assert vector @ exact / np.linalg.norm(exact) > 0.985
 
 
 def test_a_vector_is_the_same_bits_in_any_batch_and_any_thread(uncached):
-    alone = np.concatenate([uncached.embed([text]) for text in TEXTS])
+    texts = [f"{text} {number}" for text in TEXTS for number in range(30)] + TEXTS * 2
+    alone = np.concatenate([uncached.embed([text]) for text in texts])
     with ThreadPoolExecutor(4) as pool:
-        for backwards in pool.map(uncached.embed, [TEXTS[::-1]] * 8):
+        for backwards in pool.map(uncached.embed, [texts[::-1]] * 4):
             assert np.array_equal(backwards[::-1], alone)
+
+
+def test_the_cache_keeps_the_latest_texts_and_no_more(uncached):
+    embedder = Embedder(cache_size=2)
+    for texts in (TEXTS, TEXTS[2:], TEXTS[:1]):
+        assert np.array_equal(embedder.embed(texts), uncached.embed(texts))
+    assert set(embedder._cache) == {TEXTS[3], TEXTS[0]}
 
 
 def test_changing_a_result_does_not_change_the_cache():
