@@ -40,11 +40,12 @@ def in_process_rows(rounds):
 
 
 def scale_rows(rounds):
-    costs, memory = scale.measure(rounds)
+    costs, memory, per_event = scale.measure(rounds)
     small, large = (costs[name] for name in scale.WORLDS)
     yield Row("µs per event at 1,000,000 claims", large, "1,000 claims", small, at_most=1.5)
     for attributes, size in memory.items():
         yield Row(f"Bytes per claim, {attributes} to an entity", [size], "1 KB", [1024], at_most=1)
+    yield Row("Bytes per event, while its id is kept", [per_event], "1 KB", [1024])
 
 
 def embedder_rows(rounds):

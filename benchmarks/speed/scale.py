@@ -23,7 +23,7 @@ _state = {}
 
 
 def measure(rounds=7, events=20_000):
-    """Microseconds per event in each round by world, and bytes per claim by the claims that an entity has."""
+    """Microseconds per event in each round by world, bytes per claim by an entity's claims, and bytes per event."""
     pools = {name: _process() for name in WORLDS}
     for name, pool in pools.items():
         pool.submit(_build, *WORLDS[name]).result()
@@ -37,7 +37,8 @@ def measure(rounds=7, events=20_000):
     for attributes in (1, ATTRIBUTES):
         with _process() as pool:
             memory[attributes] = pool.submit(_bytes_per_claim, attributes).result()
-    return costs, memory
+    with _process() as pool:
+        return costs, memory, pool.submit(_bytes_per_event).result()
 
 
 def _process():
@@ -73,3 +74,12 @@ def _bytes_per_claim(attributes, claims=300_000):
     before = psutil.Process().memory_info().rss
     _run(engine, map(orjson.dumps, events), 0)
     return (psutil.Process().memory_info().rss - before) / engine.worlds["world-0"].attribute_count
+
+
+def _bytes_per_event(events=200_000):
+    """What the mix leaves in memory for as long as ids are kept, with decisions and the means to undo actions."""
+    workload, engine = Workload(), Engine(Policy.model_validate(POLICY))
+    _run(engine, map(orjson.dumps, workload.setup()), 0)
+    before = psutil.Process().memory_info().rss
+    _run(engine, map(orjson.dumps, workload.events(events)), 10)
+    return (psutil.Process().memory_info().rss - before) / events
