@@ -7,7 +7,12 @@ def test_no_decision_in_time_is_an_error_and_the_retry_gets_it(start_worker):
     asked = start_worker("--http", "127.0.0.1:0", *options, policy=POLICY, name="a", wait=False)
     silent = start_worker("--http", "off", *options, policy=POLICY, name="b", wait=False)
     gate = Http(url_of(asked))
-    wait_until(lambda: "phigate_partitions_owned 1.0" in gate.get("/metrics").body, "the workers to share")
+    silent.wait_for_log("took a partition")
+    asked.wait_ready()
+    wait_until(
+        lambda: all(len(worker.logged("assigned")[-1]["partitions"]) == 1 for worker in (asked, silent)),
+        "the workers to share",
+    )
     [own] = asked.logged("assigned")[-1]["partitions"]
     world = world_on(1 - own)
     gate.send(claim(world, source="monitor"))
