@@ -15,6 +15,8 @@ from phigate.scoring.world.values import same, shown
 from phigate.scoring.world.world import World
 
 _NAMED_DEPENDENTS = 64
+# In shadow mode any number can pile up, and this many make r_c 1.
+_NAMED_LEASES = 64
 
 
 def lease_conflicts(world: World, plan: Plan) -> list[Cause]:
@@ -33,7 +35,7 @@ def lease_conflicts(world: World, plan: Plan) -> list[Cause]:
             entities,
             severity="high",
         )
-        for action, entities in sorted(holders.items())
+        for action, entities in sorted(holders.items())[:_NAMED_LEASES]
     ]
 
 

@@ -14,7 +14,10 @@ TRUST_TO_RETIRE_AN_EFFECT = 0.5
 
 
 class Claim:
-    """One source's value for an attribute. The policy sets `trust` and `decay`, and Freshness the last two."""
+    """One source's value for an attribute.
+
+    `trust` and `decay` are the policy's; `age_group` and `due`, Freshness's.
+    """
 
     __slots__ = (
         *("value", "source", "confidence", "importance", "type", "observed", "step", "lapsed"),

@@ -159,6 +159,7 @@ class Violations:
         self.critical_flips: dict[tuple[Ledger, Group], bool] = {}
         """Whether each critical group that began or ended a violation in this step had one before it."""
         self._affected: dict[tuple[str, ...], list[Ledger]] = {}
+        """The first few answers of `affected`, since a fleet writes the same attributes again and again."""
 
     def affected(self, kind: str, attributes: Collection[str] | None) -> list[Ledger]:
         """The ledgers that new values of these attributes can move. None means that the entity came or went."""

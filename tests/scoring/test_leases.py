@@ -162,3 +162,9 @@ def test_two_failed_deletes_restore_the_edges_in_either_order(fleet, order):
     for failing in [fleet.act(drop("service:1")), fleet.act(drop("service:1"))][::order]:
         fleet.end(failing, ok=False)
     assert codes(fleet.act(drop("db:1"))) == ["dependency"]
+
+
+def test_leases_that_pile_up_in_shadow_mode_do_not_grow_the_decision():
+    fleet = Fleet(mode="shadow")
+    *_, last = (fleet.act(put("note:1", text=number), lease=60) for number in range(100))
+    assert (last.risk.constraint, codes(last).count("lease")) == (1, 64)
