@@ -10,7 +10,7 @@ from phigate.models.settings import SEVERITY
 from phigate.scoring.actions.causes import Cause
 from phigate.scoring.world.branches import Assumptions
 from phigate.scoring.world.claims import Claim
-from phigate.scoring.world.values import same, shown
+from phigate.scoring.world.values import Values, same, shown
 from phigate.scoring.world.world import World
 
 
@@ -52,6 +52,11 @@ class Belief(NamedTuple):
         remedy = f"re-verify {attribute} of {entity}, then propose again"
         size = SEVERITY[severity] if severity else self.doubt
         return Cause(code, size, f"{attribute} of {entity} {state}", remedy, [entity], attribute, None, severity)
+
+
+def believed_values(world: World, entity: str, assumed: Assumptions) -> Values:
+    """An entity's values as a branch sees them."""
+    return world.values(entity) | {attribute: claim.value for attribute, claim in assumed.get(entity, {}).items()}
 
 
 def beliefs_of(world: World, relies_on: Sequence[Reliance], assumed: Assumptions) -> list[Belief]:

@@ -81,7 +81,7 @@ def decide(world: World, proposal: Proposal, review: Review | None = None) -> by
         "riskScore": assessment.score,
         "coherenceScore": coherence.score,
         "worldState": state,
-        "risk": assessment.terms.by_name(),
+        "risk": assessment.terms._asdict(),
         "coherence": coherence.terms(),
         "reasons": [cause.reason() for _, cause in causes],
         "band": coherence.band,

@@ -23,17 +23,6 @@ class Risk(NamedTuple):
     provenance: float = 0.0
     propagation: float = 0.0
 
-    def by_name(self) -> dict[str, float]:
-        """The six terms, as decisions carry them."""
-        return {
-            "constraint": self.constraint,
-            "dependency": self.dependency,
-            "contradiction": self.contradiction,
-            "exposure": self.exposure,
-            "provenance": self.provenance,
-            "propagation": self.propagation,
-        }
-
     def score(self, weights: RiskWeights) -> float:
         """R = min(1, Σ μ·r)."""
         return min(

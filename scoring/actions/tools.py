@@ -18,8 +18,8 @@ from phigate.models.rules import Fault
 from phigate.models.settings import SEVERITY
 from phigate.models.templates import Template
 from phigate.models.tools import Clause, CompiledRule, Tool
+from phigate.scoring.actions.beliefs import believed_values
 from phigate.scoring.actions.causes import Cause, listing
-from phigate.scoring.actions.trial import believed_values
 from phigate.scoring.world.branches import Assumptions
 from phigate.scoring.world.world import World
 

@@ -118,11 +118,6 @@ def _suppose(
     return tally.causes(plan, shift.moves, ledger.reserved_totals if at_worst else {})
 
 
-def believed_values(world: World, entity: str, assumed: Assumptions) -> Values:
-    """An entity's values as a branch sees them."""
-    return world.values(entity) | {attribute: claim.value for attribute, claim in assumed.get(entity, {}).items()}
-
-
 def _cause(ledger: Ledger, share: Share, values: Values, total: int, plan: Plan) -> Cause:
     constraint, group = ledger.constraint, share.group
     excess = None

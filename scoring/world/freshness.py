@@ -13,7 +13,7 @@ from math import exp, inf, log
 from phigate.models.policy import DEFAULT_DECAY, Policy
 from phigate.scoring.world.claims import Cell, Claim
 
-UNCOUNTED, FRESH, STALE, DORMANT = range(4)
+FRESH, STALE, DORMANT = range(3)
 
 _SCALE = 2.0**80
 _HALF_LIFE = log(2)
@@ -67,7 +67,6 @@ class Freshness:
     def remove(self, claim: Claim) -> None:
         """Stops counting a claim."""
         self._count(claim, -1)
-        claim.age_group = UNCOUNTED
 
     def replace(self, entity: str, attribute: str, old: Claim, new: Claim, now: float) -> None:
         """`remove`, then `add`. It is quicker when a fresh claim is only observed again, as most are."""
@@ -77,7 +76,6 @@ class Freshness:
         if alike and old.age_group == FRESH and old.observed <= new.observed and old.observed // length == era:
             term = _term(new, era * length)
             sums[era] = sums.get(era, 0) + term - _term(old, era * length)
-            old.age_group = UNCOUNTED
             new.age_group, new.due = FRESH, old.due
         else:
             self.remove(old)

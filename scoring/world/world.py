@@ -17,7 +17,7 @@ from phigate.scoring.world.freshness import Freshness
 from phigate.scoring.world.history import History
 from phigate.scoring.world.journal import Journal
 from phigate.scoring.world.sessions import Roster
-from phigate.scoring.world.undo import WHOLE, UndoLog
+from phigate.scoring.world.undo import UndoLog
 from phigate.scoring.world.values import Values, identical, same
 from phigate.scoring.world.violations import Violations
 
@@ -128,10 +128,10 @@ class World:
         """Reserves the capacity that an entity would take if its leases failed. Call it when they change."""
         ledgers = self.violations.by_kind.get(kind_of(entity))
         if ledgers:
-            holds = self.undos.holds(entity)
+            values = self.values(entity)
             for ledger in ledgers:
-                if holds and (ledger.reads is None or WHOLE in holds or not ledger.reads.isdisjoint(holds)):
-                    variants = self.undos.variants(entity, self.values(entity), ledger.reads)
+                variants = self.undos.variants(entity, values, ledger.reads)
+                if variants is None or len(variants) > 1:
                     ledger.reserve(entity, ledger.worst_shares(entity, variants))
                 elif entity in ledger.reservations:
                     ledger.reserve(entity, {})
