@@ -67,9 +67,9 @@ def _other_answer(trace: Trace, conclusion: Statement, is_marked: bool) -> Itera
     if _NO_ANSWER.search(conclusion.text) and not conclusion.values:
         summary = f"The steps arrive at {result.written}, but the conclusion says that there is no answer."
         yield _flag(Severity.HIGH, 0.8, summary, result.statement, conclusion)
-    if _is_other_sum(trace, conclusion):
-        yield _flag(Severity.CRITICAL, 0.7, "The conclusion is a sum from some other problem.", conclusion)
     novel = trace.novel_words(conclusion, *trace.statements[: conclusion.at])
+    if novel and novel == conclusion.topic and _takes_no_earlier_number(trace, conclusion):
+        yield _flag(Severity.CRITICAL, 0.7, "The conclusion is a sum from some other problem.", conclusion)
     novelty = len(novel) / len(conclusion.topic) if len(novel) > 1 and not is_working_talk(trace, conclusion) else 0.0
     summary = "The conclusion answers something that the question did not ask."
     if conclusion.computes or _carries(conclusion, result.number.value):
@@ -84,11 +84,10 @@ def _other_answer(trace: Trace, conclusion: Statement, is_marked: bool) -> Itera
         yield _flag(Severity.HIGH, confidence + 0.15 * is_marked, summary, result.statement, conclusion)
 
 
-def _is_other_sum(trace: Trace, conclusion: Statement) -> bool:
-    """Whether its working takes no number, and its wording no topic, from the question or the steps before it."""
+def _takes_no_earlier_number(trace: Trace, conclusion: Statement) -> bool:
+    """Whether it has working, and that takes no number from the question or the steps before it."""
     operands = [q for result in trace.ledger.results if result.statement is conclusion for q in result.operands]
-    is_foreign = trace.novel_words(conclusion, *trace.statements[: conclusion.at]) == conclusion.topic
-    return bool(operands and conclusion.topic) and is_foreign and all(q.statement is conclusion for q in operands)
+    return bool(operands) and all(q.statement is conclusion for q in operands)
 
 
 def _carries(conclusion: Statement, result: float) -> bool:
