@@ -10,10 +10,9 @@ import numpy as np
 import onnx
 import onnxruntime
 from safetensors.numpy import load_file
-from tokenizers import Tokenizer, Truncation
 
-from phigate.scoring.text.embedder import MAX_TOKENS
-from phigate.scoring.text.encoder_graph import INPUT, build_encoder
+from phigate.scoring.text.embedder import load_tokenizer
+from phigate.scoring.text.encoder_graph import INPUT, build_encoder, input_tables
 from phigate.scoring.text.model_files import TOKENIZER, WEIGHTS, locate_model
 
 
@@ -30,12 +29,10 @@ def main():
     watched = [node.input[0] for node in model.graph.node if node.op_type == "MatMul"]
     model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, watched))
     session = onnxruntime.InferenceSession(model.SerializeToString())
-    tokenizer = Tokenizer.from_file(locate_model() / TOKENIZER)
-    tokenizer.padding, tokenizer.truncation = None, Truncation(MAX_TOKENS)
-    words, positions, types = (weights[f"embeddings.{t}_embeddings.weight"] for t in ("word", "position", "token_type"))
+    words, positions = input_tables(weights)
     extremes = []
-    for encoded in map(tokenizer.compile().encode, texts()):
-        embeddings = words[encoded.ids] + positions[: len(encoded.ids)] + types[0]
+    for encoded in map(load_tokenizer(locate_model() / TOKENIZER).encode, texts()):
+        embeddings = words[encoded.ids] + positions[: len(encoded.ids)]
         extremes.append([(-x.min(), x.max()) for x in session.run(watched, {INPUT: embeddings[None]})])
     for layer in np.max(extremes, axis=0).reshape(-1, 4, 2):
         print(f"*({', '.join(f'({-low:.3g}, {high:.3g})' for low, high in layer)}),")

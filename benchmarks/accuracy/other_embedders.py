@@ -7,10 +7,9 @@ import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
-from tokenizers import Tokenizer, Truncation
 
-from phigate.scoring.text.embedder import MAX_TOKENS
-from phigate.scoring.text.encoder_graph import INPUT, build_encoder
+from phigate.scoring.text.embedder import load_tokenizer
+from phigate.scoring.text.encoder_graph import INPUT, build_encoder, input_tables
 
 # Each with the prefix that it was trained to expect.
 MODELS = {"sentence-transformers/all-MiniLM-L12-v2": "", "intfloat/e5-small-v2": "query: "}
@@ -19,13 +18,12 @@ MODELS = {"sentence-transformers/all-MiniLM-L12-v2": "", "intfloat/e5-small-v2":
 class OtherEmbedder:
     def __init__(self, model: str) -> None:
         self._prefix = MODELS[model]
-        self._weights = load_file(hf_hub_download(model, "model.safetensors"))
+        weights = load_file(hf_hub_download(model, "model.safetensors"))
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(build_encoder(self._weights), options)
-        tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
-        tokenizer.padding, tokenizer.truncation = None, Truncation(MAX_TOKENS)
-        self._tokenizer = tokenizer.compile()
+        self._session = onnxruntime.InferenceSession(build_encoder(weights), options)
+        self._words, self._positions = input_tables(weights)
+        self._tokenizer = load_tokenizer(hf_hub_download(model, "tokenizer.json"))
         self._vector = functools.cache(self._infer)
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
@@ -33,8 +31,6 @@ class OtherEmbedder:
 
     def _infer(self, text: str) -> np.ndarray:
         ids = self._tokenizer.encode(self._prefix + text).ids
-        words, positions, types = (
-            self._weights[f"embeddings.{table}_embeddings.weight"] for table in ("word", "position", "token_type")
-        )
-        mean = self._session.run(None, {INPUT: (words[ids] + positions[: len(ids)] + types[0])[None]})[0][0].mean(0)
+        embeddings = self._words[ids] + self._positions[: len(ids)]
+        mean = self._session.run(None, {INPUT: embeddings[None]})[0][0].mean(0)
         return mean / np.linalg.norm(mean)

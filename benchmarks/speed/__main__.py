@@ -16,19 +16,22 @@ from benchmarks.speed.rows import Row, plot, table
 from phigate.streams.broker import LocalBroker
 
 
-def throughput_rows(rounds):
+def on_a_new_broker(part, rounds):
+    """The samples of each of a part's contenders, in their order."""
     with tempfile.TemporaryDirectory() as folder, LocalBroker(Path(folder, "kafka")) as broker:
-        samples = throughput.measure(broker, Path(folder), rounds)
-    faust, one, two = (samples[name] for name in throughput.CONTENDERS)
+        samples = part.measure(broker, Path(folder), rounds)
+    return [samples[name] for name in part.CONTENDERS]
+
+
+def throughput_rows(rounds):
+    faust, one, two = on_a_new_broker(throughput, rounds)
     yield Row("Worker, events/s", one["rate"], "plain Faust agent", faust["rate"], at_least=5)
     yield Row("Two workers, events/s", two["rate"], "one worker", one["rate"], at_least=1.7)
     yield Row("Two workers, CPU µs per event", two["cpu"], "one worker", one["cpu"])
 
 
 def latency_rows(rounds):
-    with tempfile.TemporaryDirectory() as folder, LocalBroker(Path(folder, "kafka")) as broker:
-        samples = latency.measure(broker, Path(folder), rounds)
-    echo, worker, with_text = (samples[name] for name in latency.CONTENDERS)
+    echo, worker, with_text = on_a_new_broker(latency, rounds)
     yield Row("Action to decision, p50 ms", worker["p50"], "aiokafka echo", echo["p50"], at_most=2)
     yield Row("Action to decision, p99 ms", worker["p99"], "aiokafka echo", echo["p99"], at_most=3)
     yield Row("p99 ms beside long reasoning", with_text["p99"], "no text", worker["p99"], at_most=2)

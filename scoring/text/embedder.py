@@ -6,7 +6,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import onnxruntime
@@ -15,7 +15,7 @@ from safetensors.numpy import load_file
 from tokenizers import Tokenizer, Truncation
 
 from phigate.models.errors import InputError
-from phigate.scoring.text.encoder_graph import INPUT, build_encoder
+from phigate.scoring.text.encoder_graph import INPUT, build_encoder, input_tables
 from phigate.scoring.text.encoder_ranges import RANGES
 from phigate.scoring.text.model_files import TOKENIZER, WEIGHTS, locate_model
 
@@ -65,14 +65,8 @@ class Embedder:
         # Other providers choose their kernels by the size of a batch, which would change the results.
         self._batch_tokens = _BATCH_TOKENS if provider == _CPU else 1
         self._session = onnxruntime.InferenceSession(graph, options, providers=[provider])
-        self._words = weights["embeddings.word_embeddings.weight"]
-        self._positions = (
-            weights["embeddings.position_embeddings.weight"] + weights["embeddings.token_type_embeddings.weight"][0]
-        )
-        tokenizer = Tokenizer.from_file(folder / TOKENIZER)
-        tokenizer.padding = None
-        tokenizer.truncation = Truncation(MAX_TOKENS)
-        self._tokenizer = tokenizer.compile()
+        self._words, self._positions = input_tables(weights)
+        self._tokenizer = load_tokenizer(folder / TOKENIZER)
         self._cache: OrderedDict[str, NDArray[np.float32]] = OrderedDict()
         self._cache_size = cache_size
         self._lock = threading.Lock()
@@ -107,6 +101,14 @@ class Embedder:
                 for text, tokens in zip(batch, self._session.run(None, {INPUT: embeddings})[0], strict=True):
                     total = tokens.sum(axis=0)
                     yield text, total / np.linalg.norm(total)
+
+
+def load_tokenizer(path: str | Path) -> Any:
+    """The tokenizer in a file, set to pad nothing and to cut at MAX_TOKENS."""
+    tokenizer = Tokenizer.from_file(path)
+    tokenizer.padding = None
+    tokenizer.truncation = Truncation(MAX_TOKENS)
+    return tokenizer.compile()
 
 
 def _provider(name: str | None) -> str:

@@ -78,6 +78,12 @@ class _Encoder:
         return self.dense(hidden, f"{name}.output.dense", spread=reach)
 
 
+def input_tables(weights: Weights) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The rows by token and by position, whose sum is the graph's input."""
+    words, positions, types = (weights[f"embeddings.{t}_embeddings.weight"] for t in ("word", "position", "token_type"))
+    return words, positions + types[0]
+
+
 def build_encoder(weights: Weights, ranges: Ranges | None = None) -> bytes:
     """The serialised graph, from and to [texts, tokens, width]. It is int8 with `ranges`, and else fp32."""
     encoder = _Encoder(weights, ranges)
