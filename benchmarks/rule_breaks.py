@@ -15,11 +15,11 @@ from pathlib import Path
 
 import click
 
-from phigate.models.policy_file import load_policy
+from phigate.client.kafka_reader import Layout, Reader
+from phigate.models.policy.file import load_policy
+from phigate.replay import run_events
 from phigate.streams.broker import LocalBroker
-from phigate.streams.client.kafka_reader import Layout, Reader
 from phigate.streams.kafka import Connection, EventSender
-from phigate.streams.replay import run_events
 from phigate.streams.worker import Worker, WorkerSettings
 
 EXAMPLES = Path(__file__).parent.parent / "examples"

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import MISSING, AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from phigate.models.fields import Attributes, EntityName, Json, Model, Name, UpperCased
-from phigate.models.rules import edge_condition
+from phigate.models.policy.cel.expressions import edge_condition
 
 RelationName = Literal["REQUIRES", "DEPENDS_ON", "PRODUCES", "SUPPORTS", "INVALIDATES"]
 Relation = Annotated[RelationName, UpperCased]

@@ -8,7 +8,7 @@ from pydantic import Field
 from phigate.models import limits
 from phigate.models.effects import EdgeFields, Effect, Reliance, StrictModel
 from phigate.models.fields import Attributes, EntityName, Json, JsonObject, LogTime, LowerCased, Name, Text, Time
-from phigate.models.policy import Policy
+from phigate.models.policy.model import Policy
 
 EVERY_WORLD = "*"
 TRUNK = "trunk"
@@ -94,12 +94,16 @@ class Action(BaseEvent):
 
 
 class Outcome(BaseEvent):
-    """How an action ended. Failure undoes its effects."""
+    """How an action ended: `ok` is true, false if nothing changed, or null if that is unknown.
+
+    `incomplete` says that `result` lacks fields which the tool returned, because they could not be sent.
+    """
 
     type: Literal["outcome"] = "outcome"
     action: Name
-    ok: bool
+    ok: bool | None
     result: Json = None
+    incomplete: bool = False
 
 
 class Branch(BaseEvent):

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import ConfigDict, Field
 
 from phigate.models.fields import Model
-from phigate.models.settings import SeverityName
+from phigate.models.policy.settings import SeverityName
 
 Band = Literal["healthy", "monitor", "pause"]
 Topic = Literal["decisions", "coherence", "alerts", "rejects"]
@@ -68,12 +68,14 @@ class Reason(Message):
     entities: list[str] = Field(default_factory=list)
     attribute: str | None = None
     excess: float | None = None
+    waits_for: list[str] = Field(default_factory=list)
+    """The actions in doubt whose outcome could lift it."""
 
 
 class ReportedOutcome(Message):
-    """How an action ended."""
+    """How an action ended. `ok` is None if that is unknown."""
 
-    ok: bool
+    ok: bool | None
     result: Any = None
 
 
@@ -103,6 +105,7 @@ class Decision(Message):
     reasons: list[Reason]
     band: Band
     budget_left: float
+    charged: float = 0.0
     policy_version: str
     at: datetime
     dry_run: bool = False

@@ -5,7 +5,7 @@ from typing import Any
 
 from phigate.models.effects import RelationName
 from phigate.models.messages import Band, CoherenceTerms, Message, WorldState
-from phigate.models.settings import SeverityName
+from phigate.models.policy.settings import SeverityName
 
 
 class ClaimView(Message):

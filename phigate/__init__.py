@@ -9,6 +9,17 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from phigate.client import (
+        AlreadyRan,
+        AsyncGate,
+        Attempt,
+        Blocked,
+        Feed,
+        Gate,
+        GateUnavailable,
+        NoDecision,
+        NotAllowed,
+    )
     from phigate.models.convergence import (
         ALPHA,
         BETA,
@@ -20,8 +31,8 @@ if TYPE_CHECKING:
     )
     from phigate.models.errors import EventError, InputError, PhigateError, PolicyError
     from phigate.models.messages import Alert, CoherenceUpdate, Decision, Reason, Reject
-    from phigate.models.policy import Policy
-    from phigate.models.policy_file import load_policy
+    from phigate.models.policy.file import load_policy
+    from phigate.models.policy.model import Policy
     from phigate.models.reasoning import (
         CoherenceConfig,
         CoherenceReport,
@@ -34,19 +45,8 @@ if TYPE_CHECKING:
     )
     from phigate.scoring.text.convergence import compute_coherence_score
     from phigate.scoring.text.reasoning import parse_trace, register_parser
-    from phigate.streams.client import (
-        AlreadyRan,
-        AsyncGate,
-        Attempt,
-        Blocked,
-        Feed,
-        Gate,
-        GateUnavailable,
-        NoDecision,
-        NotAllowed,
-    )
     from phigate.streams.kafka import Connection
-    from phigate.streams.reasoning import analyze
+    from phigate.text.reasoning import analyze
 
 __version__ = version("phigate")
 
@@ -98,15 +98,15 @@ _HOMES = {
     "ConvergenceResult",
     "models.errors": "EventError InputError PhigateError PolicyError",
     "models.messages": "Alert CoherenceUpdate Decision Reason Reject",
-    "models.policy": "Policy",
-    "models.policy_file": "load_policy",
+    "models.policy.model": "Policy",
+    "models.policy.file": "load_policy",
     "models.reasoning": "CoherenceConfig CoherenceReport HorizonAnalysis IncoherenceFlag IncoherenceType "
     "ReasoningStep Severity TraceInput",
     "scoring.text.convergence": "compute_coherence_score",
     "scoring.text.reasoning": "parse_trace register_parser",
-    "streams.client": "AlreadyRan AsyncGate Attempt Blocked Feed Gate GateUnavailable NoDecision NotAllowed",
+    "client": "AlreadyRan AsyncGate Attempt Blocked Feed Gate GateUnavailable NoDecision NotAllowed",
     "streams.kafka": "Connection",
-    "streams.reasoning": "analyze",
+    "text.reasoning": "analyze",
 }
 
 if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name

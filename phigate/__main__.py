@@ -1,6 +1,6 @@
 """`python -m phigate`."""
 
-from phigate.streams.cli import main
+from phigate.cli import main
 
 if __name__ == "__main__":
     main()

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from phigate.models.fields import kind_of
 from phigate.models.messages import Band
-from phigate.models.policy import CoherenceWeights
-from phigate.models.settings import SEVERITY
+from phigate.models.policy.model import CoherenceWeights
+from phigate.models.policy.settings import SEVERITY
 from phigate.scoring.world.branches import Assumptions
 from phigate.scoring.world.freshness import DORMANT
 from phigate.scoring.world.values import same

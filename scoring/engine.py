@@ -8,7 +8,7 @@ from phigate.models import signing
 from phigate.models.errors import EventError
 from phigate.models.events import EVERY_WORLD, Action, Approve, Event, PolicyEvent, Resolve
 from phigate.models.messages import Output
-from phigate.models.policy import Policy
+from phigate.models.policy.model import Policy
 from phigate.models.text import TextRequest, TextScores
 from phigate.models.wire import InvalidEvent, digest, digest_of, encode_event
 from phigate.scoring import clock, outputs, records, step

@@ -9,7 +9,7 @@ import orjson
 
 from phigate.models import limits
 from phigate.models.messages import CoherenceTerms, Output, RiskTerms, WorldState
-from phigate.models.policy import Policy
+from phigate.models.policy.model import Policy
 from phigate.models.wire import InvalidEvent
 from phigate.scoring.coherence import Coherence, world_coherence
 from phigate.scoring.world.violations import Group, Ledger

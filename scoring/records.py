@@ -24,7 +24,7 @@ from typing import Any
 import orjson
 
 from phigate.models.errors import StateError
-from phigate.models.policy import Policy
+from phigate.models.policy.model import Policy
 from phigate.models.text import TextScores
 from phigate.scoring.world.branches import Branch
 from phigate.scoring.world.claims import Cell, Claim

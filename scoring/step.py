@@ -8,7 +8,7 @@ a random number or depends on the order of a set, so the same log always gives t
 from phigate.models import events
 from phigate.models.errors import EventError
 from phigate.models.messages import Output
-from phigate.models.policy import Policy
+from phigate.models.policy.model import Policy
 from phigate.models.text import TextRequest, TextScores
 from phigate.models.wire import content, digest_of
 from phigate.scoring.actions import decision, endings

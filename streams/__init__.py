@@ -1,1 +1,1 @@
-"""Everything that does I/O: the worker, the clients, the HTTP gate and the command line."""
+"""Kafka and Faust: connections, tables, the worker and the local broker."""

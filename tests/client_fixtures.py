@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from phigate.models.policy_file import parse_policy
-from phigate.streams.client import AsyncGate, Gate
+from phigate.client import AsyncGate, Gate
+from phigate.models.policy.file import parse_policy
 from phigate.streams.kafka import Connection
 from tests.kafka_fixtures import WorkerProcess
 

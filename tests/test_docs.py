@@ -28,8 +28,8 @@ import click
 import pytest
 from markdown_it import MarkdownIt
 
-from phigate.streams.cli import main
-from phigate.streams.client import Gate
+from phigate.cli import main
+from phigate.client import Gate
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from phigate.streams.cli import main
-from phigate.streams.replay import run_events
+from phigate.cli import main
+from phigate.replay import run_events
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 FOLDERS = sorted(path.parent for path in EXAMPLES.glob("*/cases.yaml"))

@@ -11,7 +11,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from benchmarks.faults.checker import check
 from benchmarks.faults.workload import Workload
-from phigate.models.policy_file import load_policy
+from phigate.models.policy.file import load_policy
 from tests.kafka_fixtures import GateTopics, WorkerProcess, wait_until
 
 POLICY = Path(__file__).with_name("policy.yaml")

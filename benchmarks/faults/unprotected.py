@@ -6,7 +6,7 @@ python -m benchmarks.faults.unprotected PROTECTION worker ...
 import sys
 import time
 
-from phigate.streams.cli import main
+from phigate.cli import main
 from phigate.streams.worker.changelog import Changelog
 from phigate.streams.worker.internals.cluster import ANYONE
 

@@ -11,7 +11,7 @@ import cedarpy
 import orjson
 
 from benchmarks.speed.workload import ACTIVE_PER_TEAM, COST_PER_TEAM, KINDS, POLICY, START, TEAM_SIZE, Workload, encoded
-from phigate.models.policy import Policy
+from phigate.models.policy.model import Policy
 from phigate.models.wire import parse_event
 from phigate.scoring.engine import Engine
 

@@ -12,7 +12,7 @@ import orjson
 import psutil
 
 from benchmarks.speed.workload import ATTRIBUTES, KINDS, POLICY, START, Workload, encoded
-from phigate.models.policy import Policy
+from phigate.models.policy.model import Policy
 from phigate.models.wire import parse_event
 from phigate.scoring.engine import Engine
 from phigate.streams.worker.memory import tame_collector

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pydantic import MISSING
 
 from phigate.models.effects import Reliance
-from phigate.models.settings import SEVERITY
+from phigate.models.policy.settings import SEVERITY
 from phigate.scoring.actions.causes import Cause
 from phigate.scoring.world.branches import Assumptions
 from phigate.scoring.world.claims import Claim

@@ -56,7 +56,7 @@ def decide(world: World, proposal: Proposal, review: Review | None = None) -> by
     coherence = world_coherence(world, now, assumed)
     state = outputs.world_state(world, len(lineage))
     assessment = assess(world, action, assumed, coherence.score, proposal.text)
-    left = policy.budget - purse.risk_spent(policy, now)
+    left = policy.budget_limit - purse.risk_spent(policy, now)
 
     causes = _grounds_to_block(world, action, session, assessment, left, coherence.score)
     if review is not None and approval_covers(causes, assessment.terms, review.seen, policy.epsilon):
@@ -67,7 +67,7 @@ def decide(world: World, proposal: Proposal, review: Review | None = None) -> by
         effects.apply(world, assessment.plan, action.id, assessment.lease)
     if acts and not causes and not assessment.free:
         purse.spend(assessment.score, policy, now)
-        left = policy.budget - purse.spent
+        left = policy.budget_limit - purse.spent
 
     decision: dict[str, Any] = {
         "action": action.id,

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from phigate.models.rules import edge_condition
-from phigate.models.settings import SEVERITY
+from phigate.models.policy.cel.expressions import edge_condition
+from phigate.models.policy.settings import SEVERITY
 from phigate.scoring.actions.beliefs import Belief
 from phigate.scoring.actions.causes import Cause, listing
 from phigate.scoring.world.claims import dissent

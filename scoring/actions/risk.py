@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from math import exp
 from typing import NamedTuple
 
-from phigate.models.policy import RiskWeights
+from phigate.models.policy.model import RiskWeights
 from phigate.models.text import TextScores
 from phigate.scoring.actions.beliefs import Belief
 from phigate.scoring.actions.causes import Cause

@@ -9,15 +9,15 @@ import orjson
 from pydantic import BaseModel, ValidationError
 
 from phigate.models import limits
-from phigate.models.cel_values import as_variable
 from phigate.models.effects import AnyEffect, DeleteEffect, LinkEffect, Reliance, SetEffect, UnlinkEffect
 from phigate.models.errors import EventError
 from phigate.models.events import Action, Claim, Outcome
+from phigate.models.policy.cel.expressions import Fault
+from phigate.models.policy.cel.values import as_variable
+from phigate.models.policy.settings import SEVERITY
+from phigate.models.policy.templates import Template
+from phigate.models.policy.tools import Clause, CompiledRule, Tool
 from phigate.models.problems import first_problem
-from phigate.models.rules import Fault
-from phigate.models.settings import SEVERITY
-from phigate.models.templates import Template
-from phigate.models.tools import Clause, CompiledRule, Tool
 from phigate.scoring.actions.beliefs import believed_values
 from phigate.scoring.actions.causes import Cause, listing
 from phigate.scoring.world.branches import Assumptions

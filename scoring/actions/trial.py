@@ -5,7 +5,7 @@ entities at their worst if there are any. If the session has a branch, both are 
 """
 
 from phigate.models.fields import kind_of
-from phigate.models.settings import SEVERITY
+from phigate.models.policy.settings import SEVERITY
 from phigate.scoring.actions.causes import Cause, listing
 from phigate.scoring.world.branches import Assumptions
 from phigate.scoring.world.claims import Claim

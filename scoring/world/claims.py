@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from math import exp
 from typing import Any
 
-from phigate.models.policy import Policy
+from phigate.models.policy.model import Policy
 from phigate.scoring.world.values import same
 
 EFFECT = "phigate:effect"

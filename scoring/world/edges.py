@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from phigate.models.effects import EdgeFields
-from phigate.models.rules import edge_condition
+from phigate.models.policy.cel.expressions import edge_condition
 from phigate.scoring.world.journal import Journal
 from phigate.scoring.world.values import Values
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from heapq import heapify, heappop, heappush
 from math import exp, inf, log
 
-from phigate.models.policy import DEFAULT_DECAY, Policy
+from phigate.models.policy.model import DEFAULT_DECAY, Policy
 from phigate.scoring.world.claims import Cell, Claim
 
 FRESH, STALE, DORMANT = range(3)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from heapq import heapify, heappop, heappush
 
 from phigate.models.events import TRUNK
-from phigate.models.policy import Policy, Retention
+from phigate.models.policy.model import Policy, Retention
 from phigate.scoring.world.journal import Journal
 
 

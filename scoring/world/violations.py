@@ -3,9 +3,9 @@
 from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
-from phigate.models.policy import Constraint, Policy
-from phigate.models.rules import Fault
-from phigate.models.settings import SEVERITY
+from phigate.models.policy.cel.expressions import Fault
+from phigate.models.policy.model import Constraint, Policy
+from phigate.models.policy.settings import SEVERITY
 from phigate.scoring.world.values import Values, canonical, shown
 
 UNIT = 10**9
@@ -40,7 +40,8 @@ class Ledger:
         """What each held entity would add to a group beyond its share, were its lease to fail."""
         self.reserved_totals: dict[Group, int] = {}
         self.reservations: dict[str, dict[Group, int]] = {}
-        self._rules = constraint.rules
+        self._filters = [rule for key, rule in constraint.rules.items() if key != "must"]
+        self._must = constraint.rules.get("must")
         self._grouping = constraint.grouping
         self._sum = constraint.sum
         self._cap = None if constraint.at_most is None else round(constraint.at_most * UNIT)
@@ -53,12 +54,18 @@ class Ledger:
         """What an entity with these values counts for, if anything."""
         if not values:
             return None
-        for rule in self._rules:
+        for rule in self._filters:
             answer = rule.test(values)
             if answer is False:
                 return None
             if isinstance(answer, Fault):
                 return None if answer.missing else Share(entity, UNIT, answer.message)
+        if self._must is not None:
+            answer = self._must.test(values)
+            if answer is True:
+                return None
+            if isinstance(answer, Fault) and not answer.missing:
+                return Share(entity, UNIT, answer.message)
         if self._cap is None:
             return Share(entity, UNIT)
         amount = 1 if self._sum is None else values.get(self._sum)
@@ -133,6 +140,8 @@ class Ledger:
             return f"{constraint.id} cannot be checked on {share.group}: {share.fault}"
         if constraint.message is not None:
             return constraint.message
+        if constraint.must is not None:
+            return f"{share.group} {verb} in a state that does not meet {constraint.id}: {constraint.must}"
         if constraint.at_most is None:
             return f"{share.group} {verb} in a state that {constraint.id} forbids: {constraint.never}"
         measure = f"the total {self._sum} of {constraint.kind}" if self._sum else f"the number of {constraint.kind}"

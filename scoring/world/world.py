@@ -9,7 +9,7 @@ from heapq import heappush
 
 from phigate.models.fields import kind_of
 from phigate.models.messages import Band
-from phigate.models.policy import Policy
+from phigate.models.policy.model import Policy
 from phigate.scoring.world.branches import Branches
 from phigate.scoring.world.claims import Cell, dissent, ranked
 from phigate.scoring.world.edges import Edge, Graph, Terms

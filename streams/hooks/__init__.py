@@ -1,1 +1,1 @@
-"""Hooks for agent frameworks. Each module needs the extra of its name, so none is imported here."""
+"""Import paths from the first release. The code is in `phigate.integrations`."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from phigate.models.errors import StateError
 from phigate.models.events import EVERY_WORLD, PolicyEvent, new_id
-from phigate.models.policy import Policy
+from phigate.models.policy.model import Policy
 from phigate.models.signing import sign
 from phigate.models.wire import encode_event, parse_event
 from phigate.streams.kafka import Topics

@@ -11,8 +11,8 @@ from typing import Self, TypeVar
 
 from phigate.models.errors import InputError, PhigateError
 from phigate.models.messages import Output
-from phigate.models.policy import Policy
-from phigate.models.policy_file import load_policy
+from phigate.models.policy.file import load_policy
+from phigate.models.policy.model import Policy
 from phigate.scoring.engine import Engine
 from phigate.streams.kafka import Connection, Topics, ensure_topics, partition_of
 from phigate.streams.worker.agreement import Agreement, changed_partitions

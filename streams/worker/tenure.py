@@ -16,7 +16,7 @@ from typing import NamedTuple
 from phigate.models.errors import StateError
 from phigate.models.events import EVERY_WORLD, PolicyEvent, Tick, new_id
 from phigate.models.messages import Output
-from phigate.models.policy import Policy
+from phigate.models.policy.model import Policy
 from phigate.models.signing import sign
 from phigate.models.text import TextRequest
 from phigate.models.wire import encode_event

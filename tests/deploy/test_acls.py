@@ -14,13 +14,13 @@ from aiokafka.errors import GroupAuthorizationFailedError, TopicAuthorizationFai
 from confluent_kafka import TopicCollection
 from confluent_kafka import admin as kafka
 
-from phigate.streams.alerts import Relay, RelaySettings, Webhook
+from phigate.alerts import Relay, RelaySettings, Webhook
+from phigate.client import AsyncGate
 from phigate.streams.broker import LocalBroker
 from phigate.streams.broker.local import free_port
-from phigate.streams.client import AsyncGate
 from phigate.streams.kafka import Connection, KafkaUnavailable, Topics, ensure_topics
 from tests.kafka_fixtures import PATIENCE, WorkerProcess, wait_until
-from tests.streams.alerts.samples import Receiver
+from tests.phigate.alerts.samples import Receiver
 
 SCRIPT = Path(__file__).parents[2] / "deploy" / "kafka" / "acls.sh"
 TOPICS = Topics("gate")

@@ -9,8 +9,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from ruamel.yaml import YAML
 
-from phigate.models.policy_file import load_policy
-from phigate.streams.cli import main
+from phigate.cli import main
+from phigate.models.policy.file import load_policy
 from phigate.streams.kafka import Topics
 
 ROOT = Path(__file__).parents[2]
@@ -43,7 +43,9 @@ def test_each_command_line_parses(args, monkeypatch):
 
 def test_every_variable_is_one_that_the_program_reads():
     read = {option.envvar for name in ("worker", "alerts") for option in command(name).params}
-    source = "".join(path.read_text() for top in ("scoring", "streams") for path in (ROOT / top).rglob("*.py"))
+    source = "".join(
+        path.read_text() for top in ("phigate", "scoring", "streams") for path in (ROOT / top).rglob("*.py")
+    )
     read |= set(re.findall(r'environ\.get\("(\w+)"', source))
     for path in [*DEPLOY.rglob("*.yaml"), DEPLOY / "Dockerfile", OPERATIONS, ROOT / "docs" / "deployment.md"]:
         assert set(re.findall(r"PHIGATE_[A-Z_]+", path.read_text())) <= read, path

@@ -5,7 +5,7 @@ from itertools import count
 import orjson
 
 from phigate.models.messages import Alert, CoherenceUpdate, Decision, Reject
-from phigate.models.policy import Policy
+from phigate.models.policy.model import Policy
 from phigate.models.wire import InvalidEvent, parse_event
 from phigate.scoring.engine import Engine
 from tests.scoring.random_logs import START

@@ -1,7 +1,7 @@
 import orjson
 import pytest
 
-from phigate.models.policy import Policy
+from phigate.models.policy.model import Policy
 from phigate.models.wire import parse_event
 from phigate.scoring.coherence import entity_coherence
 from phigate.scoring.engine import Engine

@@ -4,7 +4,7 @@ import orjson
 import pytest
 
 from phigate.models.events import Approve, PolicyEvent, Resolve
-from phigate.models.policy import Policy
+from phigate.models.policy.model import Policy
 from phigate.models.signing import sign
 from phigate.models.wire import encode_event
 from tests.scoring.fleet import LOCKED, POLICY, Fleet, belief, codes, deploy, put

@@ -9,7 +9,7 @@ import orjson
 import pytest
 
 from phigate.models.errors import StateError
-from phigate.models.policy import Policy
+from phigate.models.policy.model import Policy
 from phigate.models.wire import parse_event
 from phigate.scoring.engine import Engine
 from tests.scoring.random_logs import RandomLog, random_policy, to_bytes

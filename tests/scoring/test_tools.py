@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from phigate.models.policy_file import parse_policy
+from phigate.models.policy.file import parse_policy
 from phigate.models.wire import parse_event
 from phigate.scoring.engine import Engine
 

@@ -4,9 +4,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from click.testing import CliRunner
 
+from phigate.cli import main
 from phigate.models.errors import InputError, PhigateError
 from phigate.scoring.text.model_files import TOKENIZER, WEIGHTS, fetch_model, locate_model
-from phigate.streams.cli import main
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from itertools import count
 from aiokafka import AIOKafkaProducer
 
 from phigate.models.events import PolicyEvent, new_id
-from phigate.models.policy_file import parse_policy
+from phigate.models.policy.file import parse_policy
 from phigate.models.signing import sign
 from phigate.models.wire import encode_event
 from phigate.streams.kafka import partition_of

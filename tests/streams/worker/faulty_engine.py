@@ -1,7 +1,7 @@
 """`phigate`, with an engine that applies the event `explode` and then raises, and bloats its state after `bloat`."""
 
+from phigate.cli import main
 from phigate.scoring.engine import Engine
-from phigate.streams.cli import main
 
 step, drain = Engine.step, Engine.drain
 bloated = set()

@@ -1,4 +1,4 @@
-from phigate.models.policy_file import parse_policy
+from phigate.models.policy.file import parse_policy
 from tests.streams.worker.events import RIGHT, at_most, deploy, policy_event, statuses
 
 KEY = {"PHIGATE_OPERATOR_KEY": "a-key-that-only-operators-have"}

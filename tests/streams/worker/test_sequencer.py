@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pytest
 
-from phigate.models.policy_file import parse_policy
+from phigate.models.policy.file import parse_policy
 from phigate.models.text import TextScores
 from phigate.models.wire import InvalidEvent, parse_event
 from phigate.scoring.engine import Engine

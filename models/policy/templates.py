@@ -1,0 +1,94 @@
+"""Values in a tool's account, in which `${...}` stands for the result of a CEL expression."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from phigate.models import limits
+from phigate.models.errors import EventError
+from phigate.models.policy.cel.expressions import Expression, Fault
+from phigate.models.policy.cel.values import as_json
+
+_HOLE = re.compile(r"\$\{(.*?)\}(?=[^}]*(?:\$\{|\Z))", re.DOTALL)
+_SCALARS = ("agent", "session", "now")
+
+
+class Template:
+    """JSON with holes. A string that is one hole takes the result's type; in a longer string the result is text."""
+
+    def __init__(self, shape: Any, variables: tuple[str, ...]) -> None:
+        self._variables = variables
+        self.expressions: list[Expression] = []
+        self._shape = self._compile(shape)
+
+    def _compile(self, shape: Any) -> Any:
+        if isinstance(shape, dict):
+            return {self._compile(key): self._compile(item) for key, item in shape.items()}
+        if isinstance(shape, list):
+            return [self._compile(item) for item in shape]
+        if isinstance(shape, str) and "${" in shape:
+            if len(shape) > limits.RULE_LENGTH:
+                raise ValueError(f"a text with ${{...}} in it is at most {limits.RULE_LENGTH} characters")
+            parts = tuple(self._parts(shape.strip()))
+            self._refuse_lookalike(shape)
+            return parts[0] if len(parts) == 1 else parts
+        if isinstance(shape, str):
+            self._refuse_lookalike(shape)
+        return shape
+
+    def _refuse_lookalike(self, text: str) -> None:
+        """Taken as it stands, `order:{args.id}` would put every call's effects on one entity."""
+        names = "|".join(self._variables)
+        maps = "|".join(name for name in self._variables if name not in _SCALARS)
+        lookalike = rf"(?:\{{\s*|\$\(?)(?:{names})\b|^(?:[^\s:]+:)?(?:{maps})(?:\.\w+)+$"
+        if re.search(lookalike, outline(text, hole="\0")):
+            raise ValueError(
+                f"{text!r:.60} is plain text; write ${{...}} around an expression, "
+                'or ${"..."} around text that only looks like one'
+            )
+
+    def _parts(self, text: str) -> Iterator[str | Expression]:
+        for index, part in enumerate(_HOLE.split(text)):
+            if index % 2:
+                self.expressions.append(Expression(part, self._variables))
+                yield self.expressions[-1]
+            elif "${" in part:
+                raise ValueError(f"`{text}` has a ${{ that is never closed")
+            elif part:
+                yield part
+
+    def fill(self, data: Mapping[str, Any]) -> Any:
+        """The value. Raises EventError if an expression fails."""
+        return _fill(self._shape, data)
+
+
+def outline(text: str, hole: str = "$") -> str:
+    """The text with `hole` in place of each hole."""
+    return _HOLE.sub(hole, text.strip()) if len(text) <= limits.RULE_LENGTH else text
+
+
+def _fill(shape: Any, data: Mapping[str, Any]) -> Any:
+    if isinstance(shape, Expression):
+        value = shape.value(data)
+        if isinstance(value, Fault):
+            raise EventError(f"`{' '.join(shape.source.split())}` failed: {value.message}")
+        return as_json(value)
+    if isinstance(shape, tuple):
+        return "".join(_text(_fill(part, data)) for part in shape)
+    if isinstance(shape, dict):
+        filled = {_text(_fill(key, data)): _fill(item, data) for key, item in shape.items()}
+        if len(filled) < len(shape):
+            raise EventError("two keys of one mapping come to the same name")
+        return filled
+    if isinstance(shape, list):
+        return [_fill(item, data) for item in shape]
+    return shape
+
+
+def _text(value: Any) -> str:
+    """7, 7.0 and "7" must name the same entity."""
+    if type(value) is float and value.is_integer():
+        value = int(value)
+    if type(value) not in (str, int, float):
+        raise EventError(f"{str(value)[:60]} is not text or a number, so it cannot be part of a name")
+    return str(value)

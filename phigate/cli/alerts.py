@@ -1,0 +1,68 @@
+"""`phigate alerts`: delivers the gate's alerts to webhooks."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from phigate.cli._connection import connection_options
+
+if TYPE_CHECKING:
+    from phigate.alerts import Relay
+
+log = logging.getLogger(__name__)
+
+_SECONDS: dict[str, Any] = {"type": click.FloatRange(0, 10**9), "metavar": "SECONDS"}
+
+
+@click.command("alerts")
+@connection_options
+@click.option(
+    "--webhook",
+    "urls",
+    multiple=True,
+    required=True,
+    metavar="URL",
+    envvar="PHIGATE_WEBHOOK",
+    show_envvar=True,
+    help="Where to post. Repeat it for more receivers; in the variable, put spaces between them.",
+)
+@click.option("--settle", default=300, **_SECONDS, help="How long a better band must last before it is delivered.")
+@click.option("--backlog", default=3600, **_SECONDS, help="How far back a webhook starts that is new to this gate.")
+@click.option("--give-up-after", **_SECONDS, help="Drop an alert that has failed for this long.  [default: never]")
+@click.option("--log-level", type=click.Choice(["debug", "info", "warning", "error"], False), default="info")
+@click.option("--log-format", type=click.Choice(["text", "json"], False), default="text")
+def command(urls: tuple[str, ...], log_level: str, log_format: str, **settings: Any) -> None:
+    """Deliver alerts to webhooks, such as Slack's, until stopped.
+
+    Each webhook goes on from where it stopped. With PHIGATE_WEBHOOK_SECRET set, every request is signed.
+    """
+    from phigate.alerts import Relay, RelaySettings, Webhook
+    from phigate.alerts.webhook import signing_key
+    from phigate.streams.worker.logs import configure_logging
+
+    configure_logging(log_level, as_json=log_format == "json")
+    secret = os.environ.get("PHIGATE_WEBHOOK_SECRET")
+    key = signing_key(secret) if secret else None
+    relays = [Relay(Webhook(url, key), RelaySettings(**settings)) for url in dict.fromkeys(map(str.strip, urls))]
+    if key is None:
+        log.warning("requests are not signed, since PHIGATE_WEBHOOK_SECRET is not set")
+    asyncio.run(_serve(relays))
+
+
+async def _serve(relays: "list[Relay]") -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    tasks = [asyncio.create_task(job) for job in (stop.wait(), *(relay.run() for relay in relays))]
+    ended, running = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in running:
+        task.cancel()
+    await asyncio.wait(running)
+    for task in (*ended, *running):
+        with contextlib.suppress(asyncio.CancelledError):
+            task.result()

@@ -1,0 +1,108 @@
+"""Reads the gate's output topics with no consumer group, so that no client ever waits for a rebalance."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from typing import Literal
+
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, TopicPartition
+
+from phigate.client.errors import GateUnavailable
+from phigate.models.messages import Output, Topic
+from phigate.streams.kafka import Connection, KafkaUnavailable, Topics, partition_of
+
+Place = tuple[Topic, int]
+Back = int | Literal["all"]
+
+
+@contextmanager
+def reaching(connection: Connection) -> Iterator[None]:
+    """Turns whatever goes wrong with Kafka into GateUnavailable."""
+    try:
+        with connection.explaining_errors():
+            yield
+    except KafkaUnavailable as error:
+        raise GateUnavailable(str(error)) from error
+
+
+class Layout:
+    """The partitions of the gate's topics."""
+
+    def __init__(self, topics: Topics, counts: Mapping[str, int]) -> None:
+        self._topics = topics
+        self._counts = counts
+
+    @classmethod
+    async def of(cls, connection: Connection) -> "Layout":
+        client = AIOKafkaClient(**connection.client_options())
+        try:
+            with reaching(connection):
+                await client.bootstrap()
+                # Asking for all topics, because asking for one by name can auto-create it with the wrong settings.
+                cluster = await client.fetch_all_metadata()
+        finally:
+            await client.close()
+        counts = {name: len(cluster.partitions_for_topic(name)) for name in cluster.topics()}
+        return cls(Topics(connection.prefix), counts)
+
+    def places(self, topic: Topic, world: str | None) -> list[Place]:
+        """Where a world's messages are, or every world's."""
+        name = self._topics.name(topic)
+        if not (count := self._counts.get(name)):
+            raise GateUnavailable(f"there is no topic {name} that we may read: `phigate worker` creates it")
+        return [(topic, n) for n in (range(count) if world is None else [partition_of(world, count)])]
+
+
+class Reader:
+    """A consumer that is positioned on some partitions."""
+
+    def __init__(self, connection: Connection, places: Sequence[Place]) -> None:
+        self._connection = connection
+        names = Topics(connection.prefix)
+        self._kinds = {TopicPartition(names.name(topic), number): topic for topic, number in places}
+        self._behind: dict[TopicPartition, int] = {}
+        self._consumer = AIOKafkaConsumer(
+            **connection.client_options(), enable_auto_commit=False, auto_offset_reset="none"
+        )
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, connection: Connection, places: Sequence[Place], back: Back = 0) -> AsyncIterator["Reader"]:
+        """Starts `back` messages before each partition's end."""
+        reader = cls(connection, places)
+        try:
+            with reaching(connection):
+                await reader._start(back)
+            yield reader
+        finally:
+            await asyncio.shield(reader._consumer.stop())
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether it has read everything that was there when it was opened."""
+        return not self._behind
+
+    async def fetch(self) -> list[Output]:
+        """The next messages, as soon as there are any; or none after a second."""
+        with reaching(self._connection):
+            fetched = await self._consumer.getmany(timeout_ms=1000)
+            for partition, end in list(self._behind.items()):
+                if await self._consumer.position(partition) >= end:
+                    del self._behind[partition]
+        return [
+            Output(self._kinds[partition], (record.key or b"").decode(errors="replace"), record.value or b"")
+            for partition, records in fetched.items()
+            for record in records
+        ]
+
+    async def _start(self, back: Back) -> None:
+        consumer, partitions = self._consumer, list(self._kinds)
+        await consumer.start()
+        ends = await consumer.end_offsets(partitions)
+        firsts = await consumer.beginning_offsets(partitions) if back else ends
+        consumer.assign(partitions)
+        for partition, end in ends.items():
+            start = firsts[partition] if back == "all" else max(firsts[partition], end - back)
+            consumer.seek(partition, start)
+            if start < end:
+                self._behind[partition] = end

@@ -1,0 +1,95 @@
+"""Steps entries through the core, under one policy or under two side by side."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import orjson
+
+from phigate.models.events import EVERY_WORLD, Approve, PolicyEvent
+from phigate.models.messages import Output
+from phigate.models.policy.model import Policy
+from phigate.models.wire import InvalidEvent
+from phigate.replay.entries import Entry
+from phigate.scoring.engine import Engine
+from phigate.scoring.text.scores import score_text
+
+# Two policies side by side ask for the same text, one after the other.
+_score_text = lru_cache(maxsize=1)(score_text)
+
+
+class BadLine(NamedTuple):
+    """Input that the gate would send to its rejects topic."""
+
+    line: int
+    id: str | None
+    reason: str
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.reason}" + (f" (event {self.id})" if self.id else "")
+
+
+class Flip(NamedTuple):
+    """The decisions on one action under the old and the new policy."""
+
+    old: bytes
+    new: bytes
+
+
+class Player:
+    """A gate with no storage, which takes its time from the entries."""
+
+    def __init__(self, policy: Policy, operator_key: str | None = None) -> None:
+        self._engine = Engine(policy, operator_key, stored=False)
+
+    def play(self, entry: Entry) -> tuple[list[bytes], list[BadLine]]:
+        """The decisions that one entry leads to, as they are published, and what was refused."""
+        decisions, bad = [], []
+        for output in self._step(entry):
+            if output.topic == "decisions":
+                decisions.append(output.body)
+            elif output.topic == "rejects":
+                reject = orjson.loads(output.body)
+                bad.append(BadLine(entry.line, reject["id"], reject["reason"]))
+        if entry.ends_world:
+            self._engine.worlds.pop(entry.event.world or "", None)
+        return decisions, bad
+
+    def _step(self, entry: Entry) -> list[Output]:
+        if isinstance(entry.event, InvalidEvent):
+            return self._engine.refuse(entry.raw, entry.event, entry.now)
+        request = self._engine.text_request(entry.event, entry.now)
+        return self._engine.step(entry.event, entry.now, _score_text(request) if request else None, entry.raw)
+
+
+def replay(entries: Iterable[Entry], policy: Policy, operator_key: str | None = None) -> Iterator[bytes | BadLine]:
+    """Each decision and each bad line, in the order of the file."""
+    player = Player(policy, operator_key)
+    for entry in entries:
+        decisions, bad = player.play(entry)
+        yield from bad
+        yield from decisions
+
+
+def compare(
+    entries: Iterable[Entry], old: Policy, new: Policy, operator_key: str | None = None
+) -> Iterator[bytes | Flip | BadLine]:
+    """As `replay` under `new`, with a Flip in place of each decision whose verdict `old` does not share."""
+    old_player, new_player = Player(old, operator_key), Player(new, operator_key)
+    for entry in entries:
+        # A worker's log begins with its default policy, which would replace both of those being compared.
+        if isinstance(entry.event, PolicyEvent) and entry.event.world == EVERY_WORLD:
+            continue
+        (before, bad_before), (after, bad) = old_player.play(entry), new_player.play(entry)
+        # An approval that the new policy makes needless is no fault of the file.
+        if bad_before or not isinstance(entry.event, Approve):
+            yield from bad
+        if before and after and verdict(orjson.loads(before[0])) != verdict(orjson.loads(after[0])):
+            yield Flip(before[0], after[0])
+        else:
+            yield from after
+
+
+def verdict(decision: dict[str, object]) -> str:
+    """`allowed`, `blocked`, or in shadow mode `would block`."""
+    return "would block" if decision.get("wouldBlock") else str(decision["status"])

@@ -1,0 +1,273 @@
+"""The routes under /v1. The table of them serves the requests and generates the OpenAPI document."""
+
+import asyncio
+from codecs import BOM_UTF8
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from http import HTTPStatus
+from typing import Annotated, Any, NamedTuple
+
+import orjson
+from aiohttp import web
+from pydantic import Field
+
+from phigate.models.errors import EventError, InputError
+from phigate.models.events import EVERY_WORLD, Action, Event
+from phigate.models.messages import CoherenceUpdate, Decision, Message
+from phigate.models.views import ContradictionView, EntityView, WorldView
+from phigate.web import parameters as given
+from phigate.web.admission import Admitted, admit, require_world
+from phigate.web.feeds import Interest, Subscription
+from phigate.web.gate import Gate, kafka_in_time, within
+from phigate.web.readings import json_list
+from phigate.web.refusal import Refusal
+from phigate.web.tokens import Caller
+
+BODY_BYTES = 1 << 20
+BODY_SECONDS = 30.0
+EVENTS_AT_ONCE = 1000
+PING_SECONDS = 15.0
+UPDATES_SEARCHED = 5000
+_PING = b": ping\n\n"
+
+
+class Call(NamedTuple):
+    """`still_valid` tells whether the caller's token has not been revoked or changed since."""
+
+    request: web.Request
+    gate: Gate
+    caller: Caller
+    still_valid: Callable[[], bool]
+
+
+class Accepted(Message):
+    """The ids of the events that are now in the log."""
+
+    ids: list[str]
+
+
+class Route(NamedTuple):
+    """`reply` is the type of the JSON that comes back, or None for server-sent events."""
+
+    method: str
+    path: str
+    handler: Callable[[Call, Any], Awaitable[bytes | web.StreamResponse]]
+    parameters: type[given.Parameters]
+    reply: Any
+    body: Any = None
+    status: HTTPStatus = HTTPStatus.OK
+
+
+async def send_events(call: Call, _: given.Parameters) -> bytes:
+    """Send events.
+
+    One event or an array, of any type but `action`. If one is refused here, none is sent. An event that is well formed
+    but does not fit its world, such as a link to an unknown entity, is accepted and then appears on `rejects`.
+    """
+    body = await _read_json(call.request)
+    if isinstance(body, list) and len(body) > EVENTS_AT_ONCE:
+        raise InputError(f"a request holds at most {EVENTS_AT_ONCE} events, and this has {len(body)}")
+    events = await _admit_all(call, body) if isinstance(body, list) else [_admit_report(call, body)]
+    async with kafka_in_time():
+        await call.gate.send(events)
+    return orjson.dumps({"ids": [event.id for event, _ in events]})
+
+
+async def propose_action(call: Call, waiting: given.Waiting) -> bytes:
+    """Propose an action, and get its decision.
+
+    A block is also a 200: act only if `status` is `allowed` and there is no `outcome`. With `dryRun`, the action is
+    validated and nothing changes. After a 504 the action may still be decided: send it again unchanged, or report it
+    as failed and use a new id.
+    """
+    body = await _read_json(call.request)
+    if not isinstance(body, dict) or str(body.setdefault("type", "action")).lower() != "action":
+        raise EventError("this route takes one action; other events go to /v1/events")
+    return await call.gate.decide(admit(body, call.caller, call.gate.operator_key), waiting.timeout)
+
+
+async def get_decision(call: Call, of: given.OfRevision) -> bytes:
+    """Read an action's latest decision, or wait for an approval.
+
+    With `after`, the reply comes when the revision is above it. At the timeout it is the decision as it stands.
+    """
+    if of.after is None:
+        decision = await call.gate.decision(of.world, of.action)
+    else:
+        decision = await call.gate.revision(of.world, of.action, of.after, of.timeout)
+    if decision is None:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"the world {of.world!r} has no decision on {of.action!r}")
+    return orjson.dumps(decision)
+
+
+async def get_proposal(call: Call, of: given.OfAction) -> bytes:
+    """Read a blocked action as it was proposed, before approving it. Only for an operator."""
+    _require_operator(call, "read a proposal")
+    return await call.gate.queries.read("proposal", of.world, action=of.action)
+
+
+async def list_decisions(call: Call, of: given.OfDecisions) -> bytes:
+    """Read a world's recent decisions, newest first."""
+    return await call.gate.queries.read("decisions", of.world, limit=of.limit, status=of.status)
+
+
+async def get_world(call: Call, of: given.Listing) -> bytes:
+    """Read a world's Φ, and what lowers it."""
+    return await call.gate.queries.read("world", of.world, limit=of.limit)
+
+
+async def get_entity(call: Call, of: given.OfEntity) -> bytes:
+    """Read an entity's Φ, claims and edges."""
+    return await call.gate.queries.read("entity", of.world, entity=of.entity)
+
+
+async def list_contradictions(call: Call, of: given.Listing) -> bytes:
+    """Read a world's open contradictions."""
+    return await call.gate.queries.read("contradictions", of.world, limit=of.limit)
+
+
+async def list_coherence(call: Call, of: given.Listing) -> bytes:
+    """Read a world's recent Φ updates, oldest first."""
+    place = call.gate.feeds.place(call.gate.topics.coherence, of.world)
+    async with kafka_in_time():
+        updates = await call.gate.feeds.latest(place, of.world.encode(), UPDATES_SEARCHED)
+    return json_list(updates[-of.limit :])
+
+
+async def list_worlds(call: Call, _: given.Parameters) -> bytes:
+    """List the worlds that the token names or, if it is for all, those that exist."""
+    every = EVERY_WORLD in call.caller.worlds
+    return orjson.dumps(await call.gate.queries.worlds() if every else sorted(call.caller.worlds))
+
+
+async def get_caller(call: Call, _: given.Parameters) -> bytes:
+    """Read the token's name, role and worlds."""
+    return call.caller.model_dump_json().encode()
+
+
+async def stream(call: Call, following: given.Following) -> web.StreamResponse:
+    """Follow decisions, Φ, alerts or rejects, as server-sent events.
+
+    Each event's name is its topic, and its data the message. Nothing published after the reply's headers is skipped:
+    a reader that falls behind is disconnected. Only an operator may follow `rejects`.
+    """
+    if "rejects" in following.topic:
+        _require_operator(call, "follow rejects")
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
+    async with AsyncExitStack() as stack:
+        async with kafka_in_time():
+            subscription = await stack.enter_async_context(call.gate.feeds.follow(*_interests(call, following)))
+        await response.prepare(call.request)
+        with suppress(Refusal, ConnectionError):
+            await _relay(subscription, response, call)
+    return response
+
+
+ROUTES = (
+    Route(
+        "POST",
+        "/v1/events",
+        send_events,
+        given.Parameters,
+        Accepted,
+        Event | Annotated[list[Event], Field(max_length=EVENTS_AT_ONCE)],
+        HTTPStatus.ACCEPTED,
+    ),
+    Route("POST", "/v1/actions", propose_action, given.Waiting, Decision, Action),
+    Route("GET", "/v1/decision", get_decision, given.OfRevision, Decision),
+    Route("GET", "/v1/proposal", get_proposal, given.OfAction, Action),
+    Route("GET", "/v1/decisions", list_decisions, given.OfDecisions, list[Decision]),
+    Route("GET", "/v1/world", get_world, given.Listing, WorldView),
+    Route("GET", "/v1/entity", get_entity, given.OfEntity, EntityView),
+    Route("GET", "/v1/contradictions", list_contradictions, given.Listing, list[ContradictionView]),
+    Route("GET", "/v1/coherence", list_coherence, given.Listing, list[CoherenceUpdate]),
+    Route("GET", "/v1/worlds", list_worlds, given.Parameters, list[str]),
+    Route("GET", "/v1/me", get_caller, given.Parameters, Caller),
+    Route("GET", "/v1/stream", stream, given.Following, None),
+)
+
+
+async def serve(route: Route, call: Call) -> web.StreamResponse:
+    """The one way to a handler, so no route can forget to hold `world` against the token."""
+    parameters = given.read_parameters(call.request.query, route.parameters)
+    if (world := getattr(parameters, "world", None)) is not None:
+        require_world(call.caller, world)
+    reply = await route.handler(call, parameters)
+    if isinstance(reply, bytes):
+        return web.Response(body=reply, status=route.status, content_type="application/json")
+    return reply
+
+
+def _require_operator(call: Call, deed: str) -> None:
+    if call.caller.role != "operator":
+        raise Refusal(HTTPStatus.FORBIDDEN, f"only an operator may {deed}: that shows what others have sent")
+
+
+async def _read_json(request: web.Request) -> Any:
+    # A page on another site can post a form or plain text without asking, but not JSON.
+    if request.content_type != "application/json":
+        raise Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "send the header Content-Type: application/json")
+    try:
+        if (request.content_length or 0) > BODY_BYTES:
+            raise web.HTTPRequestEntityTooLarge(BODY_BYTES, request.content_length or 0)
+        async with within(BODY_SECONDS, HTTPStatus.REQUEST_TIMEOUT, f"the body took over {BODY_SECONDS:g} s"):
+            return orjson.loads((await request.read()).removeprefix(BOM_UTF8))
+    except web.HTTPRequestEntityTooLarge:
+        raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a body is at most {BODY_BYTES} bytes") from None
+    except web.RequestPayloadError:
+        raise InputError("the body is not encoded as its headers say") from None
+    except orjson.JSONDecodeError as error:
+        raise InputError(f"not valid JSON: {error.msg} at character {error.pos + 1}") from None
+
+
+async def _admit_all(call: Call, body: list[Any]) -> list[Admitted]:
+    events = []
+    for index, data in enumerate(body):
+        try:
+            events.append(_admit_report(call, data))
+        except EventError as error:
+            raise EventError(f"event {index}: {error}") from None
+        except Refusal as refusal:
+            raise Refusal(refusal.status, f"event {index}: {refusal}") from None
+        # Decisions share this loop.
+        if index % 32 == 31:
+            await asyncio.sleep(0)
+    return events
+
+
+def _admit_report(call: Call, data: Any) -> Admitted:
+    admitted = admit(data, call.caller, call.gate.operator_key)
+    if admitted.event.type == "action":
+        raise EventError("an action goes to /v1/actions, which answers with its decision")
+    return admitted
+
+
+def _interests(call: Call, following: given.Following) -> set[Interest]:
+    feeds, topics = call.gate.feeds, map(call.gate.topics.name, following.topic)
+    worlds = [following.world] if following.world else call.caller.worlds
+    if EVERY_WORLD in worlds:
+        return {Interest(place) for topic in topics for place in feeds.places(topic)}
+    return {Interest(feeds.place(topic, world), world.encode()) for topic in topics for world in worlds}
+
+
+async def _relay(subscription: Subscription, response: web.StreamResponse, call: Call) -> None:
+    # Some proxies hold the headers back until there is a body.
+    chunk = _PING
+    try:
+        while call.still_valid():
+            async with asyncio.timeout(BODY_SECONDS):
+                await response.write(chunk)
+            chunk = await _next_event(subscription)
+    except TimeoutError:
+        # A reader that has stopped reading would hold its backlog for as long as its connection lasts.
+        if call.request.transport is not None:
+            call.request.transport.abort()
+
+
+async def _next_event(subscription: Subscription) -> bytes:
+    try:
+        async with asyncio.timeout(PING_SECONDS):
+            topic, _, body = await subscription.next()
+    except TimeoutError:
+        return _PING
+    return b"event: %b\ndata: %b\n\n" % (topic.rpartition(".")[2].encode(), body)

@@ -1,0 +1,88 @@
+"""Prometheus metrics. They name no world, so their number is bounded and reading them needs no token."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import get_args
+
+import orjson
+import prometheus_client as prometheus
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from phigate.models.messages import Band, Output
+from phigate.streams.worker import Worker
+from phigate.web.readings import status_of
+
+_BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+_TOTALS = {
+    "events": "Events stepped and committed.",
+    "rejects": "Events refused, and published on the rejects topic.",
+    "texts": "Actions whose text was scored.",
+    "commits": "Commits to the changelog.",
+    "recoveries": "Partitions taken over.",
+    "fenced": "Times that another worker shut this one out of a partition.",
+    "engine_failures": "Times that an internal error made a partition reload.",
+}
+
+
+class Metrics(Collector):
+    """Nearly all is read from the worker when it is scraped. Deciding pays for one substring search a decision."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._decisions = {"allowed": 0, "blocked": 0}
+        self._alerts = Counter(dict.fromkeys(("band", "violation", "lease", "bypass"), 0))
+        self.requests: Counter[tuple[str, int]] = Counter()
+        self._registry = prometheus.CollectorRegistry()
+        self._latency = prometheus.Histogram(
+            "phigate_decision_latency_seconds",
+            "From an action's append to the log until its decision is published: the slowest of each commit.",
+            buckets=_BUCKETS,
+            registry=self._registry,
+        )
+        prometheus.ProcessCollector(registry=self._registry)
+        self._registry.register(self)
+        worker.subscribe(self._count)
+
+    def exposition(self) -> bytes:
+        return prometheus.generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        worker = self._worker
+        for name, meaning in _TOTALS.items():
+            yield CounterMetricFamily(f"phigate_{name}", meaning, worker.counters[name])
+        yield _by("status", self._decisions, CounterMetricFamily, "phigate_decisions", "Decisions published.")
+        yield _by("kind", self._alerts, CounterMetricFamily, "phigate_alerts", "Alerts published.")
+        lag = {str(partition): events for partition, events in worker.lag().items()}
+        yield _by("partition", lag, GaugeMetricFamily, "phigate_lag_events", "Events in the log and not committed.")
+        yield _by("band", self._bands(), GaugeMetricFamily, "phigate_worlds", "Worlds on this worker.")
+        yield GaugeMetricFamily("phigate_partitions", "Partitions that the whole gate has.", worker.partitions)
+        yield GaugeMetricFamily("phigate_partitions_owned", "Partitions being decided here.", len(worker.engines()))
+        yield GaugeMetricFamily("phigate_ready", "1 if /readyz answers 200.", int(worker.ready))
+        requests = CounterMetricFamily("phigate_http_requests", "HTTP requests answered.", labels=["route", "status"])
+        for (route, status), count in self.requests.items():
+            requests.add_metric([route, str(status)], count)
+        yield requests
+
+    def _bands(self) -> dict[str, int]:
+        worlds = (world for engine in self._worker.engines().values() for world in engine.worlds.values())
+        found = Counter(world.published[1] for world in worlds if world.published)
+        return {band: found[band] for band in get_args(Band)}
+
+    def _count(self, outputs: Sequence[Output], latency: float | None) -> None:
+        for topic, _, body in outputs:
+            if topic == "decisions":
+                self._decisions[status_of(body)] += 1
+            elif topic == "alerts":
+                self._alerts[orjson.loads(body)["kind"]] += 1
+        if latency is not None:
+            self._latency.observe(latency)
+
+
+def _by(
+    label: str, values: Mapping[str, int], kind: type[CounterMetricFamily | GaugeMetricFamily], name: str, meaning: str
+) -> Metric:
+    family = kind(name, meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family

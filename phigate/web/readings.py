@@ -1,0 +1,92 @@
+"""What a worker can be asked about a world that it owns. Each reading returns JSON."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from http import HTTPStatus
+
+import orjson
+
+from phigate.models.messages import Message
+from phigate.scoring import views
+from phigate.scoring.engine import Engine
+from phigate.scoring.world.world import World
+from phigate.web.refusal import Refusal
+
+WORLDS_PER_PARTITION = 1000
+DECISIONS_SEARCHED = 2000
+ANSWER_BYTES = 7_000_000
+_STATUS = b'"status":"'
+
+
+def _worlds(engine: Engine) -> bytes:
+    return orjson.dumps(list(itertools.islice(engine.worlds, WORLDS_PER_PARTITION)))
+
+
+def _world(engine: Engine, world: str, limit: int) -> bytes:
+    return _json(views.world_view(_find(engine, world), limit))
+
+
+def _entity(engine: Engine, world: str, entity: str) -> bytes:
+    if (view := views.entity_view(_find(engine, world), entity)) is None:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"the world {world!r} has no entity {entity!r}")
+    return _json(view)
+
+
+def _contradictions(engine: Engine, world: str, limit: int) -> bytes:
+    return json_list(map(_json, views.contradiction_views(_find(engine, world), limit)))
+
+
+def _decision(engine: Engine, world: str, action: str) -> bytes:
+    return engine.decision(world, action) or b"null"
+
+
+def _proposal(engine: Engine, world: str, action: str) -> bytes:
+    decided = _find(engine, world).history.actions.get(action)
+    if decided is None or decided.allowed or decided.content is None:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"the world {world!r} has no action {action!r} that can be approved")
+    return decided.content
+
+
+def _decisions(engine: Engine, world: str, limit: int, status: str | None) -> bytes:
+    recent = views.recent_decisions(_find(engine, world), DECISIONS_SEARCHED if status else limit)
+    matching = (decision for decision in recent if not status or status_of(decision) == status)
+    return json_list(itertools.islice(matching, limit))
+
+
+READINGS: dict[str, Callable[..., bytes]] = {
+    "worlds": _worlds,
+    "world": _world,
+    "entity": _entity,
+    "contradictions": _contradictions,
+    "decision": _decision,
+    "decisions": _decisions,
+    "proposal": _proposal,
+}
+
+
+def json_list(items: Iterable[bytes]) -> bytes:
+    listed = list(items)
+    _check_size(sum(map(len, listed)) + len(listed))
+    return b"[%b]" % b",".join(listed)
+
+
+def status_of(decision: bytes) -> str:
+    """Without parsing. The first such key is the decision's own: only strings precede it, and they escape quotes."""
+    return "allowed" if decision.startswith(b"allowed", decision.find(_STATUS) + len(_STATUS)) else "blocked"
+
+
+def _find(engine: Engine, world: str) -> World:
+    if world not in engine.worlds:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"there is no world {world!r}")
+    return engine.worlds[world]
+
+
+def _json(view: Message) -> bytes:
+    _check_size(len(encoded := view.model_dump_json().encode()))
+    return encoded
+
+
+def _check_size(size: int) -> None:
+    """An answer must fit in one Kafka record."""
+    if size > ANSWER_BYTES:
+        raise Refusal(HTTPStatus.BAD_REQUEST, f"the answer would be over {ANSWER_BYTES} bytes; ask for less")

@@ -1,0 +1,78 @@
+"""Listens, and runs the site beside a worker on its event loop."""
+
+import logging
+import re
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from aiohttp import web
+
+from phigate.models.errors import InputError, PhigateError
+from phigate.streams.worker import Worker
+from phigate.web.access import is_loopback
+from phigate.web.gate import Gate
+from phigate.web.site import Site
+from phigate.web.tokens import TokenFile
+
+log = logging.getLogger(__name__)
+
+DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 6066
+DRAIN_SECONDS = 1.0
+_ADDRESS = re.compile(r"((?P<host>\[[0-9a-fA-F:.]+\]|[\w.-]+):)?(?P<port>[0-9]{1,5})")
+
+
+class WebServer:
+    """`address` is [HOST:]PORT, `off`, or None for the default. Both arguments are checked at once, before any work."""
+
+    def __init__(self, address: str | None, tokens: Path | None) -> None:
+        self._tokens = TokenFile(tokens) if tokens else None
+        self._socket = None if (address or "").lower() == "off" else self._listen(address)
+
+    @property
+    def url(self) -> str | None:
+        if self._socket is None:
+            return None
+        host, port = self._socket.getsockname()[:2]
+        return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+    @asynccontextmanager
+    async def serving(self, worker: Worker) -> AsyncIterator[None]:
+        """With HTTP off, the worker still answers the others' questions about its worlds."""
+        async with AsyncExitStack() as stack:
+            gate = Gate(worker)
+            await gate.start()
+            stack.push_async_callback(gate.stop)
+            if self._socket is not None:
+                app = Site(worker, gate, self._tokens).application()
+                runner = web.AppRunner(
+                    app,
+                    access_log=None,
+                    auto_decompress=False,
+                    handler_cancellation=True,
+                    shutdown_timeout=DRAIN_SECONDS,
+                )
+                await runner.setup()
+                stack.push_async_callback(runner.cleanup)
+                await web.SockSite(runner, self._socket, backlog=1024).start()
+                log.info("serving HTTP", extra={"url": self.url, "tokens": self._tokens is not None})
+            yield
+
+    def _listen(self, address: str | None) -> socket.socket:
+        if address is None:
+            try:
+                return socket.create_server((DEFAULT_HOST, DEFAULT_PORT))
+            except OSError:
+                # Most likely a second worker on this machine, which should start without being told a port.
+                return socket.create_server((DEFAULT_HOST, 0))
+        if not (match := _ADDRESS.fullmatch(address)) or int(match["port"]) > 65535:
+            raise InputError(f"--http takes HOST:PORT, PORT or off, not {address!r}")
+        host = (match["host"] or DEFAULT_HOST).strip("[]")
+        if self._tokens is None and not is_loopback(host):
+            raise InputError(f"--http {address} can be reached from other machines, so it needs --tokens")
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        try:
+            return socket.create_server((host, int(match["port"])), family=family)
+        except OSError as error:
+            raise PhigateError(f"cannot listen on {address}: {error.strerror}") from None

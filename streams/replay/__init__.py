@@ -1,7 +1,0 @@
-"""Decides recorded events with no Kafka: event logs, OpenAI chat runs and a policy's test cases."""
-
-from phigate.streams.replay.entries import Entry, read_events
-from phigate.streams.replay.openai import read_runs, run_events
-from phigate.streams.replay.player import BadLine, Flip, Player, compare, replay
-
-__all__ = ["BadLine", "Entry", "Flip", "Player", "compare", "read_events", "read_runs", "replay", "run_events"]

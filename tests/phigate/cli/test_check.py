@@ -1,0 +1,64 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from phigate.cli import main
+
+TRACE = "1. Python is slow.\n2. By the way, JavaScript has a long history.\n3. So Python is definitely the fastest.\n"
+
+
+def check(*arguments, stdin=None):
+    return CliRunner().invoke(main, ["check", *arguments], input=stdin)
+
+
+def test_the_terminal_report_gives_the_verdict_the_flags_and_the_horizon():
+    result = check("-q", "Is Python fast?", stdin=TRACE)
+    assert result.exit_code == 0
+    assert result.stdout.startswith("Incoherent  score 0.")
+    assert "scope creep, step 2" in result.stdout
+    assert "Horizon: quality holds for 1 of 3 steps" in result.stdout
+
+
+def test_a_file_saved_on_windows_gives_the_same_report_as_stdin(tmp_path):
+    path = tmp_path / "trace.txt"
+    path.write_text(TRACE, encoding="utf-8-sig", newline="\r\n")
+    assert json.loads(check(str(path), "--json-output").stdout) == json.loads(check("--json", stdin=TRACE).stdout)
+
+
+def test_options_reach_the_analysis():
+    usual = json.loads(check("--json", stdin=TRACE).stdout)
+    lenient = json.loads(check("--json", "-s", "0", "--no-horizon", stdin=TRACE).stdout)
+    assert lenient["horizon"] is None
+    assert lenient["overall_score"] > usual["overall_score"]
+
+
+def test_markup_and_escape_codes_in_a_trace_stay_text():
+    result = check(stdin="[/bold] \x1b[2J so 2 + 2 = 5")
+    assert "[/bold] \ufffd[2J" in result.stdout
+
+
+def test_a_bad_line_in_a_batch_loses_no_other():
+    good = json.dumps({"id": "a", "question": "What is 2 + 2?", "steps": ["2 + 2 = 5"]}).encode()
+    result = check("--batch", "--json", stdin=b"\n".join([good, b"{", b"", b'{"step": []}', b"\xff", good]))
+    reports = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [(r["line"], r["id"], r["flags"][0]["type"]) for r in reports] == [(n, "a", "numeric_error") for n in (1, 6)]
+    assert [line.split(":")[0] for line in result.stderr.splitlines()] == ["line 2", "line 4", "line 5", "Error"]
+    assert result.exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "stdin", "cause"),
+    [
+        ([], " \n", "empty"),
+        ([], TRACE.encode("utf-16"), "not UTF-8"),
+        ([], "a" * 5_000_000, "bytes"),
+        (["-s", "nan"], TRACE, "sensitivity"),
+        (["-f", "yaml"], TRACE, "unknown trace format"),
+    ],
+    ids=["empty", "utf-16", "huge", "nan", "format"],
+)
+def test_bad_input_exits_2_and_names_the_cause(arguments, stdin, cause):
+    result = check(*arguments, stdin=stdin)
+    assert result.exit_code == 2
+    assert cause in result.stderr

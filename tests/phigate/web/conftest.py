@@ -1,0 +1,74 @@
+"""Two gates that the tests share, each test in worlds of its own."""
+
+import uuid
+
+import pytest
+
+from phigate.streams.kafka import Connection
+from phigate.web.tokens import add_token
+from tests.kafka_fixtures import WorkerProcess, wait_until
+from tests.phigate.web.gates import POLICY, Http, url_of
+
+TOKENS = {
+    "ann": ("agent", ["*"]),
+    "bob": ("agent", ["*"]),
+    "tenant": ("agent", ["mine"]),
+    "monitor": ("monitor", ["*"]),
+    "inventory": ("monitor", ["*"]),
+    "olga": ("operator", ["*"]),
+    "viewer": ("viewer", ["*"]),
+}
+
+
+def start(broker, prefix, folder, *options, env=None):
+    folder.mkdir(exist_ok=True)
+    (policy := folder / "policy.yaml").write_text(POLICY)
+    options = ("--partitions", 2, "--policy", policy, "--http", "127.0.0.1:0", *options)
+    return WorkerProcess(Connection(broker.address, prefix), folder, *options, env=env)
+
+
+class Pair:
+    """Two workers with one partition each, tokens and an operator key. `pair("ann", 1)` calls the second as ann."""
+
+    def __init__(self, workers, tokens, secrets):
+        self.urls = [url_of(worker) for worker in workers]
+        self.tokens = tokens
+        self.secrets = secrets
+
+    def __call__(self, name=None, worker=0):
+        return Http(self.urls[worker], self.secrets.get(name))
+
+    def balanced(self):
+        return all("phigate_partitions_owned 1.0" in Http(url).get("/metrics").body for url in self.urls)
+
+
+@pytest.fixture(scope="session")
+def pair(kafka_broker, tmp_path_factory):
+    folder, prefix = tmp_path_factory.mktemp("pair"), f"web-{uuid.uuid4().hex[:8]}"
+    tokens, key = folder / "tokens.yaml", {"PHIGATE_OPERATOR_KEY": "a key for the tests alone"}
+    secrets = {name: add_token(tokens, name, *grant) for name, grant in TOKENS.items()}
+    workers = [start(kafka_broker, prefix, folder / name, "--tokens", tokens, env=key) for name in "ab"]
+    try:
+        pair = Pair(workers, tokens, secrets)
+        wait_until(pair.balanced, "each worker to have one partition")
+        yield pair
+    finally:
+        for worker in workers:
+            worker.kill()
+    assert not [line for worker in workers for line in worker.logged("a request failed")]
+
+
+@pytest.fixture(scope="session")
+def local(kafka_broker, tmp_path_factory):
+    """One worker on loopback, with no tokens."""
+    worker = start(kafka_broker, f"web-{uuid.uuid4().hex[:8]}", tmp_path_factory.mktemp("local"))
+    try:
+        yield Http(url_of(worker.wait_ready()))
+    finally:
+        worker.kill()
+    assert not worker.logged("a request failed")
+
+
+@pytest.fixture
+def world():
+    return f"world-{uuid.uuid4().hex[:8]}"
