@@ -8,7 +8,7 @@ import time
 
 from phigate.cli import main
 from phigate.streams.worker.changelog import Changelog
-from phigate.streams.worker.internals.cluster import ANYONE
+from phigate.streams.worker.internals.batches import ANYONE
 
 
 def without_fencing():

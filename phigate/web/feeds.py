@@ -11,7 +11,8 @@ from typing import NamedTuple
 import orjson
 
 from phigate.streams.kafka import partition_of
-from phigate.streams.worker.internals.cluster import Cluster, OutOfRange, Place, Record
+from phigate.streams.worker.internals.batches import Record
+from phigate.streams.worker.internals.cluster import Cluster, OutOfRange, Place
 from phigate.web.refusal import Refusal
 
 # Long enough that an agent's next action finds the partition already followed.
@@ -144,12 +145,12 @@ class _Tail:
                 del self._awaited_actions[interest.key]
 
     async def _run(self) -> None:
-        lane, reason = ("tail", self._place), "this worker is stopping"
+        channel, reason = ("tail", self._place), "this worker is stopping"
         try:
-            offset = await self._cluster.end_offset(self._place, lane)
+            offset = await self._cluster.end_offset(self._place, channel)
             self.positioned.set()
             while self._listeners or time.monotonic() - self._last_used < LINGER_SECONDS:
-                records, offset, _ = await self._cluster.fetch(self._place, offset, _FETCH_BYTES, lane, wait=True)
+                records, offset, _ = await self._cluster.fetch(self._place, offset, _FETCH_BYTES, channel, wait=True)
                 self._dispatch(records)
         except Exception as error:
             reason = f"cannot read {self._place[0]}: {error!r}"
@@ -157,7 +158,7 @@ class _Tail:
             for subscription in set().union(*self._listeners.values()):
                 subscription.end(reason)
             self.positioned.set()
-            self._cluster.hang_up(lane)
+            self._cluster.hang_up(channel)
 
     def _dispatch(self, records: Iterable[Record]) -> None:
         for record in records:

@@ -15,7 +15,8 @@ import orjson
 
 from phigate.streams.kafka import Topics, partition_of
 from phigate.streams.worker import NotOwner, Worker
-from phigate.streams.worker.internals.cluster import Cluster, Place, build_batch
+from phigate.streams.worker.internals.batches import build_batch
+from phigate.streams.worker.internals.cluster import Cluster, Place
 from phigate.web.feeds import Feeds, Interest
 from phigate.web.readings import READINGS
 from phigate.web.refusal import Refusal

@@ -23,15 +23,8 @@ from phigate.streams.worker.commits import (
     in_parts,
     size_of,
 )
-from phigate.streams.worker.internals.cluster import (
-    Cluster,
-    Entry,
-    Fenced,
-    OutOfRange,
-    Writer,
-    build_batch,
-    read_batches,
-)
+from phigate.streams.worker.internals.batches import KeyValue, Writer, build_batch, read_batches
+from phigate.streams.worker.internals.cluster import Cluster, Fenced, OutOfRange
 from phigate.streams.worker.snapshots import Snapshot
 
 BATCH_BYTES = MAX_BATCH_BYTES - 100_000
@@ -49,17 +42,17 @@ class Changelog:
         self._cluster = cluster
         self._place = (topics.changelog, number)
         self._name = f"{topics.group}.{number}"
-        self.lane = ("commit", number)
+        self.channel = ("commit", number)
         self._writer = Writer()
         self._sequence = 0
         self.end = 0
         """The offset that the next record gets, unless someone else has written."""
-        self.fence: Entry = (_FENCE, None)
+        self.fence: KeyValue = (_FENCE, None)
         self.records_read = 0
 
     async def take_over(self, snapshot: Snapshot | None) -> Image:
         """Shuts out every earlier owner, and returns what they stored. Raises `Fenced` if a later one does the same."""
-        self._writer = await self._cluster.claim(self._name, self.lane)
+        self._writer = await self._cluster.claim(self._name, self.channel)
         self.fence = fence = self._new_fence()
         self.end = await self._write([fence], self._writer, 0) + 1
         self._sequence = 1
@@ -73,7 +66,7 @@ class Changelog:
             _apply(image, await self._finish_spill(spilled, parts))
         return image
 
-    async def commit(self, entries: Sequence[Entry]) -> None:
+    async def commit(self, entries: Sequence[KeyValue]) -> None:
         """Stores all of `entries` or none. The last must be the commit record."""
         if sum(map(size_of, entries)) <= BATCH_BYTES:
             await self._append(entries)
@@ -84,14 +77,14 @@ class Changelog:
         await self._append([(_SPILL, encode_versioned({"parts": len(parts)}))])
         await self._finish_spill(entries, len(parts))
 
-    async def _finish_spill(self, entries: Sequence[Entry], parts: int) -> list[Entry]:
-        cleared: list[Entry] = [(_SPILL, None), *((b"%b/%d" % (_SPILL, index), None) for index in range(parts))]
+    async def _finish_spill(self, entries: Sequence[KeyValue], parts: int) -> list[KeyValue]:
+        cleared: list[KeyValue] = [(_SPILL, None), *((b"%b/%d" % (_SPILL, index), None) for index in range(parts))]
         for run in in_batches(entries[:-1], PART_BYTES):
             await self._append(run)
         await self._append([*cleared, entries[-1]])
         return [*entries, *cleared]
 
-    def _new_fence(self) -> Entry:
+    def _new_fence(self) -> KeyValue:
         key = b"%b%d" % (_FENCE, self._writer.producer_id)
         return key, encode_versioned({"epoch": self._writer.epoch, "owner": uuid.uuid4().hex})
 
@@ -108,18 +101,18 @@ class Changelog:
         if others:
             raise Fenced
 
-    async def _append(self, entries: Sequence[Entry]) -> None:
+    async def _append(self, entries: Sequence[KeyValue]) -> None:
         if await self._write(entries, self._writer, self._sequence) != self.end:
             raise Fenced
         self._sequence = (self._sequence + len(entries)) % 2**31
         self.end += len(entries)
 
-    async def _write(self, entries: Sequence[Entry], writer: Writer, sequence: int) -> int:
-        offsets = await self._cluster.append({self._place: build_batch(entries, writer, sequence)}, self.lane)
+    async def _write(self, entries: Sequence[KeyValue], writer: Writer, sequence: int) -> int:
+        offsets = await self._cluster.append({self._place: build_batch(entries, writer, sequence)}, self.channel)
         return offsets[self._place]
 
     async def _first_offset(self) -> int:
-        return await self._cluster.first_offset(self._place, self.lane)
+        return await self._cluster.first_offset(self._place, self.channel)
 
     async def _read_after(self, snapshot: Snapshot | None) -> Image | None:
         """Brings a snapshot up to date, unless the changelog does not bear it out."""
@@ -134,7 +127,9 @@ class Changelog:
     async def _read(self, image: Image, offset: int) -> Image:
         while offset < self.end:
             try:
-                records, offset, _ = await self._cluster.fetch(self._place, offset, _FETCH_BYTES, self.lane, wait=True)
+                records, offset, _ = await self._cluster.fetch(
+                    self._place, offset, _FETCH_BYTES, self.channel, wait=True
+                )
             except OutOfRange:
                 raise StateError(f"{self._place[0]} lost records while partition {self._place[1]} was read") from None
             _apply(image, [(record.key or b"", record.value) for record in records if record.offset < self.end])
@@ -142,7 +137,7 @@ class Changelog:
         return image
 
 
-def _apply(image: Image, entries: Iterable[Entry]) -> None:
+def _apply(image: Image, entries: Iterable[KeyValue]) -> None:
     for key, value in entries:
         if value is None:
             image.pop(key, None)

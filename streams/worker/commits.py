@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import orjson
 
 from phigate.models.errors import StateError
-from phigate.streams.worker.internals.cluster import Entry
+from phigate.streams.worker.internals.batches import KeyValue
 
 FORMAT = 1
 COMMIT_KEY = b"#commit"
@@ -53,13 +53,13 @@ def decode_versioned(stored: bytes) -> dict[str, Any]:
     return fields
 
 
-def size_of(entry: Entry) -> int:
+def size_of(entry: KeyValue) -> int:
     return len(entry[0]) + len(entry[1] or b"") + _RECORD_OVERHEAD
 
 
-def in_batches(entries: Iterable[Entry], limit: int) -> Iterator[list[Entry]]:
+def in_batches(entries: Iterable[KeyValue], limit: int) -> Iterator[list[KeyValue]]:
     """The entries in order, in runs of at most `limit` bytes. A larger entry is a run of its own."""
-    run: list[Entry] = []
+    run: list[KeyValue] = []
     size = 0
     for entry in entries:
         size += (added := size_of(entry))
@@ -71,7 +71,7 @@ def in_batches(entries: Iterable[Entry], limit: int) -> Iterator[list[Entry]]:
         yield run
 
 
-def in_parts(prefix: bytes, value: bytes, limit: int) -> list[Entry]:
+def in_parts(prefix: bytes, value: bytes, limit: int) -> list[KeyValue]:
     """A value of any size, as numbered records."""
     starts = range(0, len(value), limit)
     return [(b"%b/%d" % (prefix, index), value[start : start + limit]) for index, start in enumerate(starts)]

@@ -8,9 +8,9 @@ from pathlib import Path
 from phigate.models.messages import Output
 from phigate.streams.kafka import Topics
 from phigate.streams.kafka.topics import TopicShape
-from phigate.streams.worker.agreement import Agreement
 from phigate.streams.worker.internals.cluster import Cluster
 from phigate.streams.worker.internals.faust_app import FaustApp
+from phigate.streams.worker.shared_settings import SharedSettings
 from phigate.streams.worker.text_pool import TextPool
 
 Listener = Callable[[Sequence[Output], float | None], None]
@@ -23,7 +23,7 @@ class Context:
     app: FaustApp
     topics: Topics
     shapes: Mapping[str, TopicShape]
-    agreement: Agreement
+    shared_settings: SharedSettings
     text: TextPool
     operator_key: str | None
     data: Path

@@ -12,7 +12,8 @@ from phigate.streams.kafka import Topics, partition_of
 from phigate.streams.kafka.sender import BROADCAST_HEADER
 from phigate.streams.kafka.topics import TopicShape
 from phigate.streams.worker.commits import in_batches
-from phigate.streams.worker.internals.cluster import Cluster, Entry, Place, build_batch
+from phigate.streams.worker.internals.batches import KeyValue, build_batch
+from phigate.streams.worker.internals.cluster import Cluster, Place
 
 # Under the limit of an events topic with Kafka's default settings.
 _BATCH_BYTES = 900_000
@@ -33,7 +34,7 @@ class Outbox(NamedTuple):
     def of(
         cls, outputs: Sequence[Output], forwards: Sequence[Forward], topics: Topics, shapes: Mapping[str, TopicShape]
     ) -> Self:
-        runs: dict[tuple[Place, str | None], list[Entry]] = defaultdict(list)
+        runs: dict[tuple[Place, str | None], list[KeyValue]] = defaultdict(list)
         for kind, world, body in outputs:
             topic = topics.name(kind)
             runs[(topic, partition_of(world, shapes[topic].partitions)), None].append((world.encode(), body))
@@ -61,12 +62,12 @@ class Outbox(NamedTuple):
             start += size
         return cls(batches)
 
-    async def publish(self, cluster: Cluster, lane: Hashable) -> None:
+    async def publish(self, cluster: Cluster, channel: Hashable) -> None:
         """Sends the batches in order. A request can carry only one for each partition."""
         request: dict[Place, bytes] = {}
         for place, batch in self.batches:
             if place in request:
-                await cluster.append(request, lane)
+                await cluster.append(request, channel)
                 request = {}
             request[place] = batch
-        await cluster.append(request, lane)
+        await cluster.append(request, channel)

@@ -58,14 +58,14 @@ class Partition:
                 self._context.counters["engine_failures"] += 1
                 log.error("reloading", extra={"partition": self._number, "error": repr(failure.__cause__)})
             finally:
-                for lane in ("read", "commit", "publish"):
-                    self._context.cluster.hang_up((lane, self._number))
+                for channel in ("read", "commit", "publish"):
+                    self._context.cluster.hang_up((channel, self._number))
 
     async def _take_over(self) -> Tenure:
         started = time.monotonic()
         recovered = await recover(self._context, self._number)
         tenure = Tenure(self._context, self._number, recovered, self._faults)
-        if tenure.engine.policy_version is None and (policy := await self._context.agreement.file_policy()):
+        if tenure.engine.policy_version is None and (policy := await self._context.shared_settings.file_policy()):
             tenure.seed(policy)
         self._context.counters["recoveries"] += 1
         facts = {"partition": self._number, "records": recovered.changelog.records_read}

@@ -6,11 +6,11 @@ import uuid
 from typing import NamedTuple
 
 from phigate.scoring.engine import Engine
-from phigate.streams.worker.agreement import changed_partitions
 from phigate.streams.worker.changelog import Changelog, Image
 from phigate.streams.worker.commits import COMMIT_KEY, Commit, from_parts, outbox_key
 from phigate.streams.worker.context import Context
 from phigate.streams.worker.outbox import Outbox
+from phigate.streams.worker.shared_settings import changed_partitions
 from phigate.streams.worker.snapshots import load_snapshot, save_snapshot
 
 # Reading fewer records than this takes less time than writing a snapshot saves.

@@ -22,7 +22,7 @@ from phigate.streams.kafka import partition_of
 from phigate.streams.kafka.sender import BROADCAST_HEADER
 from phigate.streams.worker.changelog import BATCH_BYTES
 from phigate.streams.worker.commits import Commit, size_of
-from phigate.streams.worker.internals.cluster import LOG_APPEND_TIME, Entry, Record
+from phigate.streams.worker.internals.batches import LOG_APPEND_TIME, KeyValue, Record
 from phigate.streams.worker.outbox import Forward
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ class Faults:
 class Sealed(NamedTuple):
     """Everything that happened since the last commit."""
 
-    state: list[Entry]
+    state: list[KeyValue]
     outputs: list[Output]
     forwards: list[Forward]
     position: int
@@ -89,7 +89,7 @@ class Sequencer:
         self._parked: dict[str, deque[_Parsed]] = {}
         self._parked_events = 0
         self._parked_bytes = 0
-        self._state: list[Entry] = []
+        self._state: list[KeyValue] = []
         self._outputs: list[Output] = []
         self._forwards: list[Forward] = []
         self._oldest_decided: float | None = None
@@ -243,7 +243,7 @@ class Sequencer:
                 self._oldest_decided = min(now, self._oldest_decided or now)
         self._outputs += outputs
 
-    def _drain(self) -> list[Entry]:
+    def _drain(self) -> list[KeyValue]:
         entries = self._engine.drain()
         if (largest := max(map(size_of, entries), default=0)) > BATCH_BYTES:
             raise ValueError(f"a record of {largest} bytes is too large for the changelog")

@@ -15,11 +15,11 @@ from phigate.models.policy.file import load_policy
 from phigate.models.policy.model import Policy
 from phigate.scoring.engine import Engine
 from phigate.streams.kafka import Connection, Topics, ensure_topics, partition_of
-from phigate.streams.worker.agreement import Agreement, changed_partitions
 from phigate.streams.worker.context import Context, Listener
 from phigate.streams.worker.internals.cluster import Cluster
 from phigate.streams.worker.internals.faust_app import FaustApp
 from phigate.streams.worker.partition import Partition
+from phigate.streams.worker.shared_settings import SharedSettings, changed_partitions
 from phigate.streams.worker.tenure import Tenure
 from phigate.streams.worker.text_pool import TextPool
 
@@ -158,15 +158,15 @@ class Worker:
         self._exits.push_async_callback(cluster.stop)
         self._exits.push_async_callback(text.stop)
         await cluster.start()
-        agreement = Agreement(cluster, topics, self.partitions, settings.operator_key)
-        await agreement.join(settings.policy, None if settings.policy else load_policy())
+        shared_settings = SharedSettings(cluster, topics, self.partitions, settings.operator_key)
+        await shared_settings.join(settings.policy, None if settings.policy else load_policy())
         app = FaustApp(connection, self, data=settings.data, session_timeout=settings.session_timeout)
         self._context = Context(
             cluster,
             app,
             topics,
             shapes,
-            agreement,
+            shared_settings,
             text,
             settings.operator_key,
             settings.data,

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from phigate.models.errors import StateError
 from phigate.streams.kafka.topics import TOMBSTONE_SECONDS
 from phigate.streams.worker.commits import COMMIT_KEY, decode_versioned, encode_versioned, in_batches
-from phigate.streams.worker.internals.cluster import DamagedBatch, Entry, build_batch, read_batches
+from phigate.streams.worker.internals.batches import DamagedBatch, KeyValue, build_batch, read_batches
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class Snapshot(NamedTuple):
     """The changelog's offset after the last record that the image includes."""
 
 
-def save_snapshot(path: Path, entries: Iterable[Entry], end: int, as_of: float) -> None:
+def save_snapshot(path: Path, entries: Iterable[KeyValue], end: int, as_of: float) -> None:
     """`as_of` is a time before which no one else had written past `end`."""
     draft = path.with_suffix(f".{os.getpid()}.tmp")
     try:

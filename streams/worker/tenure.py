@@ -24,7 +24,8 @@ from phigate.streams.kafka.topics import OUTPUT_KINDS
 from phigate.streams.worker.changelog import PART_BYTES
 from phigate.streams.worker.commits import COMMIT_KEY, in_parts, outbox_key
 from phigate.streams.worker.context import Context
-from phigate.streams.worker.internals.cluster import Entry, Fetched, OutOfRange, build_batch
+from phigate.streams.worker.internals.batches import KeyValue, build_batch
+from phigate.streams.worker.internals.cluster import Fetched, OutOfRange
 from phigate.streams.worker.outbox import Outbox
 from phigate.streams.worker.recovery import Recovered
 from phigate.streams.worker.sequencer import Faults, Sequencer
@@ -136,10 +137,10 @@ class Tenure:
         await self.committed()
 
     async def _read_forever(self) -> None:
-        sequencer, cluster, lane = self.sequencer, self._context.cluster, ("read", self._number)
+        sequencer, cluster, channel = self.sequencer, self._context.cluster, ("read", self._number)
         while True:
             try:
-                fetched = await cluster.fetch(self._events, sequencer.next_offset, FETCH_BYTES, lane, wait=True)
+                fetched = await cluster.fetch(self._events, sequencer.next_offset, FETCH_BYTES, channel, wait=True)
             except OutOfRange:
                 fetched = await self._skip_deleted_events()
             self.end_offset = fetched.end_offset
@@ -238,7 +239,7 @@ class Tenure:
         context.counters["events"] += sealed.events
         context.counters["forwarded"] += len(sealed.forwards)
 
-    async def _make_durable(self, entries: list[Entry], new: list[_Unpublished]) -> None:
+    async def _make_durable(self, entries: list[KeyValue], new: list[_Unpublished]) -> None:
         await self._changelog.commit(entries)
         if new:
             self._unpublished += new

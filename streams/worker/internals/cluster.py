@@ -6,26 +6,23 @@ the commit protocol rests on both. Every call here retries until Kafka gives a f
 
 import asyncio
 import logging
-import time
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaClient, TopicPartition, errors
 from aiokafka.client import CoordinationType
-from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
+from aiokafka.consumer.fetcher import READ_COMMITTED
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.transaction import InitProducerIdRequest
-from aiokafka.record.default_records import DefaultRecordBatchBuilder, _DefaultRecordBatchPy
-from aiokafka.record.memory_records import MemoryRecords, _MemoryRecordsPy
 
 from phigate.streams.kafka import Connection, KafkaUnavailable
+from phigate.streams.worker.internals.batches import Record, Writer, unpack
 
 log = logging.getLogger(__name__)
 
-LOG_APPEND_TIME = 1
 RETRY_SECONDS = 0.2
 _TIMEOUT_MS = 15_000
 _LONG_POLL_MS = 2_000
@@ -44,33 +41,12 @@ _PASSING = {errors.ConcurrentTransactions.errno, _KAFKA_STORAGE_ERROR}
 
 Place = tuple[str, int]
 """A topic and a partition."""
-Entry = tuple[bytes, bytes | None]
-"""A key, and its value or None for a tombstone."""
-
-
-class Record(Protocol):
-    offset: int
-    timestamp: int
-    timestamp_type: int
-    key: bytes | None
-    value: bytes | None
-    headers: Sequence[tuple[str, bytes | None]]
 
 
 class Fetched(NamedTuple):
     records: list[Record]
     next_offset: int
     end_offset: int
-
-
-class Writer(NamedTuple):
-    """A partition's leader refuses a batch from an older epoch than it has seen with this producer id."""
-
-    producer_id: int = -1
-    epoch: int = -1
-
-
-ANYONE = Writer()
 
 
 class Fenced(Exception):
@@ -81,73 +57,8 @@ class OutOfRange(Exception):
     """The partition does not hold the offset that was asked for."""
 
 
-class DamagedBatch(Exception):
-    """A stored batch fails its checksum."""
-
-
-def build_batch(
-    entries: Iterable[Entry], writer: Writer = ANYONE, sequence: int = -1, header: str | None = None
-) -> bytes:
-    """One record batch, which Kafka appends whole or not at all."""
-    builder = DefaultRecordBatchBuilder(2, 0, 0, writer.producer_id, writer.epoch, sequence, 2**31 - 1)
-    append, now, headers = builder.append, int(time.time() * 1000), [(header, b"")] if header else []
-    for index, (key, value) in enumerate(entries):
-        append(index, now, key, value, headers)
-    return bytes(builder.build())
-
-
-def read_batches(batches: bytes) -> Iterator[Entry]:
-    """The entries of batches from `build_batch`, laid end to end."""
-    stored = MemoryRecords(batches)
-    try:
-        while stored.has_next():
-            batch = stored.next_batch()
-            if not batch.validate_crc():
-                raise DamagedBatch
-            yield from ((record.key, record.value) for record in batch)
-    except errors.CorruptRecordException as error:
-        raise DamagedBatch from error
-
-
-class _Records(PartitionRecords):  # type: ignore[misc]
-    """Skips aborted transactions and markers as the consumer does, without copying each record into a dataclass."""
-
-    def _consumer_record(self, tp: Any, record: Record) -> Record:
-        return record
-
-
-def _unpack(place: Place, batches: Any, aborted: Any, offset: int) -> tuple[list[Record], int]:
-    found = _Records(place, batches, aborted, offset, None, None, True, READ_COMMITTED)
-    return list(found._records_iterator), found.next_fetch_offset
-
-
-class _LenientBatches(_MemoryRecordsPy):  # type: ignore[misc]
-    """Kafka stores a header whose name is not UTF-8, and aiokafka cannot read past it. This can, more slowly."""
-
-    def next_batch(self) -> Any:
-        batch = _LenientBatch(self._next_slice)
-        self._cache_next()
-        return batch
-
-
-class _LenientBatch(_DefaultRecordBatchPy):  # type: ignore[misc]
-    def __iter__(self) -> Any:
-        super().__iter__()
-        self._buffer: bytes = _LenientBytes(self._buffer)
-        return self
-
-
-class _LenientBytes(bytes):
-    def __getitem__(self, at: Any) -> Any:
-        part = super().__getitem__(at)
-        return _LenientBytes(part) if isinstance(at, slice) else part
-
-    def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
-        return super().decode(encoding, errors)
-
-
 class Cluster:
-    """A `lane` names a connection. A broker serves each one's requests in turn, so a long poll needs its own."""
+    """A `channel` names a connection. A broker serves each one's requests in turn, so a long poll needs its own."""
 
     def __init__(self, connection: Connection, topics: Iterable[str]) -> None:
         self._connection = connection
@@ -164,26 +75,26 @@ class Cluster:
     async def stop(self) -> None:
         await self._client.close()
 
-    def hang_up(self, lane: Hashable) -> None:
-        for key in [key for key in self._client._conns if key[1] == lane]:
+    def hang_up(self, channel: Hashable) -> None:
+        for key in [key for key in self._client._conns if key[1] == channel]:
             self._client._conns.pop(key).close()
 
     def partition_count(self, topic: str) -> int:
         """As of the last few seconds; 0 if unknown."""
         return len(self._client.cluster.partitions_for_topic(topic) or ())
 
-    async def claim(self, name: str, lane: Hashable) -> Writer:
+    async def claim(self, name: str, channel: Hashable) -> Writer:
         """A newer epoch than anyone who claimed `name` before."""
         while True:
             try:
                 node = await self._client.coordinator_lookup(CoordinationType.TRANSACTION, name)
-                reply = await self._client.send(node, InitProducerIdRequest(name, _TIMEOUT_MS), group=lane)
+                reply = await self._client.send(node, InitProducerIdRequest(name, _TIMEOUT_MS), group=channel)
                 _check(reply.error_code, f"the transactional id {name}")
                 return Writer(reply.producer_id, reply.producer_epoch)
             except errors.KafkaError as error:
                 await self._back_off(error, f"the transactional id {name}")
 
-    async def append(self, batches: Mapping[Place, bytes], lane: Hashable) -> dict[Place, int]:
+    async def append(self, batches: Mapping[Place, bytes], channel: Hashable) -> dict[Place, int]:
         """Writes one batch to each place, and returns their first offsets once every in-sync replica has them."""
         offsets: dict[Place, int] = {}
         while len(offsets) < len(batches):
@@ -192,43 +103,42 @@ class Cluster:
                 for place, batch in batches.items():
                     if place not in offsets:
                         by_leader[self._leader(place)][place[0]].append((place[1], batch))
-                sends = [self._produce(node, topics, lane, offsets) for node, topics in by_leader.items()]
+                sends = [self._produce(node, topics, channel, offsets) for node, topics in by_leader.items()]
                 await (sends[0] if len(sends) == 1 else _all(sends))
             except errors.KafkaError as error:
                 await self._back_off(error, next(iter(batches))[0])
         return offsets
 
-    async def fetch(self, place: Place, offset: int, max_bytes: int, lane: Hashable, *, wait: bool = False) -> Fetched:
+    async def fetch(
+        self, place: Place, offset: int, max_bytes: int, channel: Hashable, *, wait: bool = False
+    ) -> Fetched:
         """The committed records from `offset` on. With `wait`, it waits a while for some to arrive."""
         topic, partition = place
         wanted = [(topic, [(partition, offset, max_bytes)])]
         request = FetchRequest(_LONG_POLL_MS if wait else 0, 1, max_bytes, READ_COMMITTED, wanted)
         while True:
             try:
-                reply = await self._client.send(self._leader(place), request, group=lane)
+                reply = await self._client.send(self._leader(place), request, group=channel)
                 _check(getattr(reply, "error_code", 0), topic)
                 _, code, _, end, *rest, batches = reply.topics[0][1][0]
                 _check(code, topic)
                 aborted = rest[1 if reply.API_VERSION > 4 else 0]
-                try:
-                    return Fetched(*_unpack(place, MemoryRecords(batches), aborted, offset), end)
-                except UnicodeDecodeError:
-                    return Fetched(*_unpack(place, _LenientBatches(batches), aborted, offset), end)
+                return Fetched(*unpack(batches, aborted, offset), end)
             except errors.KafkaError as error:
                 await self._back_off(error, topic)
 
-    async def first_offset(self, place: Place, lane: Hashable) -> int:
-        return await self._offset(place, _EARLIEST, lane)
+    async def first_offset(self, place: Place, channel: Hashable) -> int:
+        return await self._offset(place, _EARLIEST, channel)
 
-    async def end_offset(self, place: Place, lane: Hashable) -> int:
-        return await self._offset(place, _LATEST, lane)
+    async def end_offset(self, place: Place, channel: Hashable) -> int:
+        return await self._offset(place, _LATEST, channel)
 
-    async def _offset(self, place: Place, which: int, lane: Hashable) -> int:
+    async def _offset(self, place: Place, which: int, channel: Hashable) -> int:
         topic, partition = place
         request = OffsetRequest(-1, READ_COMMITTED, [(topic, [(partition, which)])])
         while True:
             try:
-                reply = await self._client.send(self._leader(place), request, group=lane)
+                reply = await self._client.send(self._leader(place), request, group=channel)
                 _, code, _, offset, *_ = reply.topics[0][1][0]
                 _check(code, topic)
                 return int(offset)
@@ -236,10 +146,10 @@ class Cluster:
                 await self._back_off(error, topic)
 
     async def _produce(
-        self, node: int, topics: Mapping[str, list[tuple[int, bytes]]], lane: Hashable, offsets: dict[Place, int]
+        self, node: int, topics: Mapping[str, list[tuple[int, bytes]]], channel: Hashable, offsets: dict[Place, int]
     ) -> None:
         request = ProduceRequest(None, _ALL_REPLICAS, _TIMEOUT_MS, list(topics.items()))
-        reply = await self._client.send(node, request, group=lane)
+        reply = await self._client.send(node, request, group=channel)
         results = [((topic, result[0]), result[1], result[2]) for topic, results in reply.topics for result in results]
         offsets.update((place, offset) for place, code, offset in results if not code)
         for place, code, _ in results:

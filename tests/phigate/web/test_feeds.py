@@ -3,7 +3,8 @@ import asyncio
 import pytest
 
 from phigate.streams.kafka import Topics, ensure_topics
-from phigate.streams.worker.internals.cluster import Cluster, build_batch
+from phigate.streams.worker.internals.batches import build_batch
+from phigate.streams.worker.internals.cluster import Cluster
 from phigate.web import feeds
 from phigate.web.refusal import Refusal
 

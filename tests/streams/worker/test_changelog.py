@@ -7,7 +7,8 @@ import pytest
 from phigate.streams.kafka import Topics, ensure_topics
 from phigate.streams.worker.changelog import Changelog
 from phigate.streams.worker.commits import COMMIT_KEY, Commit
-from phigate.streams.worker.internals.cluster import Cluster, Fenced, build_batch
+from phigate.streams.worker.internals.batches import build_batch
+from phigate.streams.worker.internals.cluster import Cluster, Fenced
 from phigate.streams.worker.snapshots import MAX_AGE_SECONDS, Snapshot, load_snapshot, save_snapshot
 
 

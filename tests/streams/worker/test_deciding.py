@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 
 from aiokafka.record.util import calc_crc32c
 
-from phigate.streams.worker.internals.cluster import Cluster, build_batch
+from phigate.streams.worker.internals.batches import build_batch
+from phigate.streams.worker.internals.cluster import Cluster
 from tests.streams.worker.events import LEFT, RIGHT, at_most, deploy, policy_event, produce, statuses
 
 

@@ -11,11 +11,12 @@ from phigate.models.wire import encode_event, parse_event
 from phigate.streams.kafka import Topics
 from phigate.streams.kafka.sender import BROADCAST_HEADER
 from phigate.streams.worker.commits import decode_versioned, encode_versioned
-from phigate.streams.worker.internals.cluster import Cluster, build_batch
+from phigate.streams.worker.internals.batches import build_batch
+from phigate.streams.worker.internals.cluster import Cluster
 
 log = logging.getLogger(__name__)
 
-_LANE = "settings"
+_CHANNEL = "settings"
 
 
 def changed_partitions(topic: str, found: int, expected: int) -> StateError:
@@ -25,7 +26,7 @@ def changed_partitions(topic: str, found: int, expected: int) -> StateError:
     )
 
 
-class Agreement:
+class SharedSettings:
     def __init__(self, cluster: Cluster, topics: Topics, partitions: int, operator_key: str | None) -> None:
         self._cluster = cluster
         self._topics = topics
@@ -72,7 +73,7 @@ class Agreement:
         raw = encode_event(sign(event, self._operator_key) if self._operator_key else event)
         batch = build_batch([(EVERY_WORLD.encode(), raw)], header=BROADCAST_HEADER)
         # The log first: after a crash in between, the next start pushes again, and no push is lost.
-        await self._cluster.append({(self._topics.events, n): batch for n in range(self._partitions)}, _LANE)
+        await self._cluster.append({(self._topics.events, n): batch for n in range(self._partitions)}, _CHANNEL)
         await self._write(
             b"policy", {"version": policy.version, "fromFile": from_file, "event": encode_event(event).decode()}
         )
@@ -80,13 +81,15 @@ class Agreement:
 
     async def _read(self) -> dict[bytes, dict[str, Any]]:
         place = (self._topics.settings, 0)
-        offset = await self._cluster.first_offset(place, _LANE)
+        offset = await self._cluster.first_offset(place, _CHANNEL)
         agreed: dict[bytes, dict[str, Any]] = {}
         while True:
-            records, offset, end = await self._cluster.fetch(place, offset, 1 << 20, _LANE)
+            records, offset, end = await self._cluster.fetch(place, offset, 1 << 20, _CHANNEL)
             agreed.update((r.key, decode_versioned(r.value)) for r in records if r.key and r.value)
             if offset >= end:
                 return agreed
 
     async def _write(self, key: bytes, fields: dict[str, Any]) -> None:
-        await self._cluster.append({(self._topics.settings, 0): build_batch([(key, encode_versioned(fields))])}, _LANE)
+        await self._cluster.append(
+            {(self._topics.settings, 0): build_batch([(key, encode_versioned(fields))])}, _CHANNEL
+        )
