@@ -75,8 +75,8 @@ def text_request(world: World | None, action: events.Action, policy: Policy | No
     session = world.sessions.by_name.get(action.session) if world is not None else None
     request = decision.text_request(action, session.goal if session is not None else None)
     policy = world.policy if world is not None else policy
-    if request is not None and policy is not None and action.name in policy.tools:
-        return None if policy.tools[action.name].read_only else request
+    if request is not None and policy is not None and (tool := policy.tool(action.name)) is not None:
+        return None if tool.read_only else request
     return request
 
 

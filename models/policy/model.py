@@ -2,6 +2,7 @@
 
 import hashlib
 from functools import cached_property
+from itertools import combinations
 from typing import Annotated, Literal, Self
 
 import orjson
@@ -10,7 +11,8 @@ from pydantic import Field, model_validator
 from phigate.models.fields import JsonObject, Kind, LowerCased, Name, kind_of
 from phigate.models.kinds import TypeName, require_declared, suggest
 from phigate.models.limits import CONSTRAINTS, LEASE_SECONDS
-from phigate.models.policy.cel.expressions import Rule
+from phigate.models.policy import wildcards
+from phigate.models.policy.cel.expressions import Predicate
 from phigate.models.policy.settings import Amount, Budget, Count, Duration, Fraction, PlacedError, Setting, Severity
 from phigate.models.policy.tools import Observation, Tool, ToolSet, placed
 
@@ -102,13 +104,13 @@ class Constraint(Setting):
         return self
 
     @cached_property
-    def rules(self) -> dict[str, Rule]:
+    def rules(self) -> dict[str, Predicate]:
         """Those of `where`, `never` and `must` that it has, compiled."""
         rules = {}
         for key, source in (("where", self.where), ("never", self.never), ("must", self.must)):
             if source is not None:
                 with placed(key):
-                    rules[key] = Rule(source)
+                    rules[key] = Predicate(source)
         return rules
 
     @cached_property
@@ -156,12 +158,30 @@ class Policy(Setting):
     def version(self) -> str:
         """A hash of the content, which comments and layout do not change."""
         content = self.model_dump(exclude_defaults=True)
+        if self._order_counts():
+            content["toolOrder"] = self.tool_patterns
         return hashlib.sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
 
     @cached_property
     def budget_limit(self) -> float:
         """The budget as a number. With `budget: off` nothing is charged, so it is only what decisions show as left."""
         return NO_BUDGET if self.budget == "off" else self.budget
+
+    @cached_property
+    def tool_patterns(self) -> list[str]:
+        """The keys of `tools` that have a `*`, in the order in which they are tried."""
+        return [key for key in self.tools if "*" in key]
+
+    def _order_counts(self) -> bool:
+        """Whether sorting the keys of `tools`, as the hash does, could give some name to another pattern."""
+        pairs = combinations(self.tool_patterns, 2)
+        return any(first > later and wildcards.overlap(first, later) for first, later in pairs)
+
+    def tool(self, name: str) -> Tool | None:
+        """The account of a tool: the one under its exact name, or else under the first pattern that matches."""
+        if (tool := self.tools.get(name)) is not None:
+            return tool
+        return next((self.tools[key] for key in self.tool_patterns if wildcards.matches(key, name)), None)
 
     def trust(self, source: str) -> float:
         """How far a source is trusted."""

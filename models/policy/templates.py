@@ -6,7 +6,7 @@ from typing import Any
 
 from phigate.models import limits
 from phigate.models.errors import EventError
-from phigate.models.policy.cel.expressions import Expression, Fault
+from phigate.models.policy.cel.expressions import EvalError, Expression
 from phigate.models.policy.cel.values import as_json
 
 _HOLE = re.compile(r"\$\{(.*?)\}(?=[^}]*(?:\$\{|\Z))", re.DOTALL)
@@ -70,7 +70,7 @@ def outline(text: str, hole: str = "$") -> str:
 def _fill(shape: Any, data: Mapping[str, Any]) -> Any:
     if isinstance(shape, Expression):
         value = shape.value(data)
-        if isinstance(value, Fault):
+        if isinstance(value, EvalError):
             raise EventError(f"`{' '.join(shape.source.split())}` failed: {value.message}")
         return as_json(value)
     if isinstance(shape, tuple):

@@ -84,7 +84,7 @@ class Assessment(NamedTuple):
 def assess(world: World, action: Action, assumed: Assumptions, coherence: float, text: TextScores | None) -> Assessment:
     """R(a) and its causes. `coherence` is the Φ of the world as the action finds it."""
     policy = world.policy
-    tool = policy.tools.get(action.name)
+    tool = policy.tool(action.name)
     if tool is None and policy.tools and policy.unknown_tools == "refuse":
         message = f"the policy does not list the tool {action.name}{suggest(action.name, policy.tools)}"
         refused = _unscorable(Cause("unknown_tool", 1.0, message, "use a listed tool, or have this one listed"))

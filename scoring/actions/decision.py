@@ -109,7 +109,7 @@ def _grounds_to_block(
     if action.deadline is not None and world.now > action.deadline.timestamp():
         message = f"its deadline passed {world.now - action.deadline.timestamp():.3g} s before it could be decided"
         stops.append(Cause("deadline", 1.0, message, "propose it again with a new id and a later deadline"))
-    if session.closed and not (action.name in policy.tools and policy.tools[action.name].read_only):
+    if session.closed and not ((tool := policy.tool(action.name)) and tool.read_only):
         stops.append(Cause("closed", 1.0, f"session {action.session} is closed", "open a new session"))
     if assessment.score > left + TOLERANCE and not assessment.free and assessment.stop is None:
         message = f"its risk of {assessment.score:.2f} is more than the {max(0.0, left):.2f} left"
@@ -125,7 +125,7 @@ def _grounds_to_block(
 
 def _record(world: World, proposal: Proposal, decided: Decided, lease: float) -> None:
     action = proposal.action
-    tool = world.policy.tools.get(action.name)
+    tool = world.policy.tool(action.name)
     if not action.dry_run and (not decided.allowed or (tool is not None and tool.observes)):
         decided.content, decided.text = bytes(memoryview(proposal.content)), proposal.text
         decided.deadline = action.deadline.timestamp() if action.deadline is not None else None

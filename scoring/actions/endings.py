@@ -73,7 +73,7 @@ def _stored_action(content: bytes) -> Action:
 
 def _catch_up(world: World, action: Action) -> None:
     """A listed tool ran although it was blocked, so what the policy says that it does has happened."""
-    if (tool := world.policy.tools.get(action.name)) is None:
+    if (tool := world.policy.tool(action.name)) is None:
         return
     try:
         plan = effects.Plan(world, account_of(world, action, tool, {}).effects)
@@ -86,7 +86,7 @@ def _catch_up(world: World, action: Action) -> None:
 
 def _observe_result(world: World, action: Action, event: Outcome, out: list[Output]) -> None:
     """A result is an observation, so it counts even if the call was blocked. One that makes no sense is reported."""
-    if (tool := world.policy.tools.get(action.name)) is None:
+    if (tool := world.policy.tool(action.name)) is None:
         return
     try:
         claims = observations_of(world, action, tool, event)

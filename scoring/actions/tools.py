@@ -12,7 +12,7 @@ from phigate.models import limits
 from phigate.models.effects import AnyEffect, DeleteEffect, LinkEffect, Reliance, SetEffect, UnlinkEffect
 from phigate.models.errors import EventError
 from phigate.models.events import Action, Claim, Outcome
-from phigate.models.policy.cel.expressions import Fault
+from phigate.models.policy.cel.expressions import EvalError
 from phigate.models.policy.cel.values import as_variable
 from phigate.models.policy.settings import SEVERITY
 from phigate.models.policy.templates import Template
@@ -135,16 +135,16 @@ class _Call:
     def failed_rules(self) -> dict[int, Cause]:
         """Works out the `let` values, then gives the rules that fail by their place in the list."""
         for variable, expression in self._tool.let.items():
-            if isinstance(value := expression.value(self.scope), Fault):
+            if isinstance(value := expression.value(self.scope), EvalError):
                 self._faults[variable] = self.explained(value.message)
             else:
                 self.scope[variable] = as_variable(value)
         answers = ((index, rule, rule.test.test(self.scope)) for index, rule in enumerate(self._tool.rules))
         return {index: self._cause(rule, answer) for index, rule, answer in answers if answer is not True}
 
-    def _cause(self, compiled: CompiledRule, answer: bool | Fault) -> Cause:
+    def _cause(self, compiled: CompiledRule, answer: bool | EvalError) -> Cause:
         rule = compiled.rule
-        if isinstance(answer, Fault):
+        if isinstance(answer, EvalError):
             message = f"{rule.id} cannot be checked: {self.explained(answer.message)}"[:_MESSAGE_LENGTH]
             unknown = [name for name, known in self._named.items() if not known]
             remedy = f"look up {listing(unknown)} first" if unknown else "check the arguments, and what they name"
@@ -182,14 +182,14 @@ def _repetitions(clause: Clause, scope: dict[str, Any]) -> Iterator[dict[str, An
         if not isinstance(items, list) or len(items) > limits.CLAIMS_PER_RESULT:
             problem = (
                 items.message
-                if isinstance(items, Fault)
+                if isinstance(items, EvalError)
                 else f"not a list or map of {limits.CLAIMS_PER_RESULT} or fewer"
             )
             raise EventError(f"`{clause.for_each.source}` failed: {problem}")
         scopes = [scope | {"item": as_variable(item)} for item in items]
     for inner in scopes:
         answer = True if clause.condition is None else clause.condition.test(inner)
-        if isinstance(answer, Fault):
+        if isinstance(answer, EvalError):
             raise EventError(f"`{clause.condition and clause.condition.source}` failed: {answer.message}")
         if answer:
             yield inner

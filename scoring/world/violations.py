@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
-from phigate.models.policy.cel.expressions import Fault
+from phigate.models.policy.cel.expressions import EvalError
 from phigate.models.policy.model import Constraint, Policy
 from phigate.models.policy.settings import SEVERITY
 from phigate.scoring.world.values import Values, canonical, shown
@@ -58,13 +58,13 @@ class Ledger:
             answer = rule.test(values)
             if answer is False:
                 return None
-            if isinstance(answer, Fault):
+            if isinstance(answer, EvalError):
                 return None if answer.missing else Share(entity, UNIT, answer.message)
         if self._must is not None:
             answer = self._must.test(values)
             if answer is True:
                 return None
-            if isinstance(answer, Fault) and not answer.missing:
+            if isinstance(answer, EvalError) and not answer.missing:
                 return Share(entity, UNIT, answer.message)
         if self._cap is None:
             return Share(entity, UNIT)

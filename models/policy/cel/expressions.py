@@ -23,7 +23,7 @@ _BOOL, _ERROR, _DYN = cel.Type.BOOL, cel.Type.ERROR, cel.Type.DYN
 _REMEMBERED_ANSWERS, _REMEMBERED_BYTES = 1024, 256
 
 
-class Fault(NamedTuple):
+class EvalError(NamedTuple):
     """An evaluation error. `missing` is the key, if the error is that a map lacked it."""
 
     message: str
@@ -106,12 +106,12 @@ class Expression:
         return frozenset(uses) - {""}, "" not in uses and not re.search(rf"\.\s*{variable}\b", self._code)
 
     def value(self, data: Mapping[str, Any]) -> Any:
-        """The result as Python data, or a Fault."""
+        """The result as Python data, or an EvalError."""
         data = {name: data[name] for name in self._variables if name in data}
         try:
             # The library ends a string at its first NUL, which would make "a\0b" equal "a".
             if b"\\u0000" in orjson.dumps(data, default=str, option=orjson.OPT_NON_STR_KEYS):
-                return Fault("a string holds a NUL character")
+                return EvalError("a string holds a NUL character")
             result = self._program.eval(data=data)
             if result.type() != _ERROR:
                 return _plain(result.value())
@@ -119,18 +119,18 @@ class Expression:
         except (RuntimeError, SystemError, TypeError, ValueError, OverflowError) as error:
             # Such as the iteration budget, or a result that has no Python form.
             problem = error.__cause__ or error
-            return Fault(_OPTIONAL_RESULT if "Unimplemented type" in str(problem) else _first_line(problem))
+            return EvalError(_OPTIONAL_RESULT if "Unimplemented type" in str(problem) else _first_line(problem))
         if missing := _MISSING_KEY.fullmatch(problem):
-            return Fault(f"{missing[1]} is missing", missing[1])
-        return Fault(_first_line(problem))
+            return EvalError(f"{missing[1]} is missing", missing[1])
+        return EvalError(_first_line(problem))
 
-    def test(self, data: Mapping[str, Any]) -> bool | Fault:
-        """True, False or a Fault. Compare with `is`: a Fault is truthy."""
+    def test(self, data: Mapping[str, Any]) -> bool | EvalError:
+        """True, False or an EvalError. Compare with `is`: an EvalError is truthy."""
         result = self.value(data)
-        return result if isinstance(result, bool | Fault) else Fault("the result is not true or false")
+        return result if isinstance(result, bool | EvalError) else EvalError("the result is not true or false")
 
 
-class Rule:
+class Predicate:
     """A test of one entity, `self`. It remembers recent answers, since entities share values such as a status."""
 
     def __init__(self, source: str, *, trusted: bool = True) -> None:
@@ -142,10 +142,10 @@ class Rule:
         """The only attributes that the answer depends on; None if it may depend on any."""
         self._order = sorted(self.names) if only_those else None
         self._comparisons = comparisons_in(source)
-        self._answers: dict[bytes, bool | Fault] = {}
+        self._answers: dict[bytes, bool | EvalError] = {}
 
-    def test(self, values: Mapping[str, Any]) -> bool | Fault:
-        """True, False or a Fault, whose `missing` is set only if the entity itself lacks that attribute."""
+    def test(self, values: Mapping[str, Any]) -> bool | EvalError:
+        """True, False or an EvalError, whose `missing` is set only if the entity itself lacks that attribute."""
         if self._comparisons is not None and (holds := all_hold(self._comparisons, values)) is not None:
             return holds
         if self._order is not None:
@@ -160,27 +160,27 @@ class Rule:
                 self._answers[bytes(memoryview(key))] = answer  # a copy: orjson's own holds 4 KB
         return answer
 
-    def _evaluate(self, values: Mapping[str, Any]) -> bool | Fault:
+    def _evaluate(self, values: Mapping[str, Any]) -> bool | EvalError:
         answer = self._expression.test({"self": values})
-        if isinstance(answer, Fault) and answer.missing is not None:
+        if isinstance(answer, EvalError) and answer.missing is not None:
             indexed = re.search(rf"""\bself\s*\[\s*["']{re.escape(answer.missing)}["']""", self.source)
             if answer.missing in values or not (indexed or answer.missing in self.names):
-                return Fault(answer.message)
+                return EvalError(answer.message)
             # CEL reports only the first error, so a missing attribute could hide a wrongly typed one beside it.
             for operand in self._operands:
-                if isinstance(other := operand.test(values), Fault) and other.missing is None:
+                if isinstance(other := operand.test(values), EvalError) and other.missing is None:
                     return other
         return answer
 
     @cached_property
-    def _operands(self) -> list["Rule"]:
+    def _operands(self) -> list["Predicate"]:
         """None for an agent's rule, which fails on every error alike."""
-        return [Rule(operand) for operand in operands_of(self.source)] if self._trusted else []
+        return [Predicate(operand) for operand in operands_of(self.source)] if self._trusted else []
 
 
 @lru_cache(maxsize=1024)
-def edge_condition(source: str) -> Rule:
+def edge_condition(source: str) -> Predicate:
     """The `when` of a REQUIRES edge. It comes from agents, so it gets plain CEL and a tighter bound on its cost."""
     if len(source) > limits.WHEN_LENGTH or len(_LOOP.findall(source)) > limits.WHEN_LOOPS:
         raise ValueError(f"is limited to {limits.WHEN_LENGTH} characters and {limits.WHEN_LOOPS} loops")
-    return Rule(source, trusted=False)
+    return Predicate(source, trusted=False)
