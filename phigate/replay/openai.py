@@ -1,6 +1,5 @@
 """Turns runs in OpenAI's chat format into events: each tool call is an action, and its tool message the outcome."""
 
-import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
@@ -10,12 +9,10 @@ from phigate.models.errors import InputError
 from phigate.models.fields import check_json
 from phigate.models.wire import InvalidEvent
 from phigate.replay.entries import Entry, layout_hint, numbered_lines, parsed
+from phigate.results import read_result
 
 RUN_BYTES = 64 * 1024 * 1024
 AGENT = "assistant"
-
-_FAILURE = re.compile(r"\s*(?:Error|(?i:error)\b)")
-_ERROR_LENGTH = 4096
 
 
 class _Call(NamedTuple):
@@ -118,21 +115,8 @@ def _take_answered(waiting: list[_Call], call_id: Any) -> dict[str, Any]:
 
 
 def _outcome(action: dict[str, Any], content: Any) -> dict[str, Any]:
-    if isinstance(content, list) and content and all(_is_text_part(part) for part in content):
-        content = "".join(part["text"] for part in content)
-    failed = isinstance(content, str) and _FAILURE.match(content) is not None
-    return {
-        "type": "outcome",
-        "world": action["world"],
-        "id": f"{action['id']}/outcome",
-        "action": action["id"],
-        "ok": not failed,
-        "result": content[:_ERROR_LENGTH] if failed else _decoded(content),
-    }
-
-
-def _is_text_part(part: Any) -> bool:
-    return isinstance(part, dict) and part.get("type") == "text" and isinstance(part.get("text"), str)
+    names = {"type": "outcome", "world": action["world"], "id": f"{action['id']}/outcome", "action": action["id"]}
+    return names | read_result(content).fields()
 
 
 def _decoded(value: Any, *, parse: bool = True) -> Any:
