@@ -21,6 +21,7 @@ from phigate.replay import run_events
 from phigate.streams.broker import LocalBroker
 from phigate.streams.kafka import Connection, EventSender
 from phigate.streams.worker import Worker, WorkerSettings
+from phigate.text.pool import TextPool
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 DOMAINS = ("airline", "retail")
@@ -44,7 +45,11 @@ async def through_kafka(runs: Path, policy: Path, connection: Connection, data: 
     events = [event for run in read_lines(runs) for event in run_events(run)]
     actions = {event["id"] for event in events if event["type"] == "action"}
     decisions: Decisions = {}
-    async with asyncio.timeout(PATIENCE_SECONDS), Worker(WorkerSettings(connection, data, policy=load_policy(policy))):
+    async with (
+        asyncio.timeout(PATIENCE_SECONDS),
+        TextPool() as text,
+        Worker(WorkerSettings(connection, data, policy=load_policy(policy)), text),
+    ):
         async with EventSender(connection) as sender:
             await asyncio.gather(*[await sender.enqueue(e["world"], json.dumps(e).encode()) for e in events])
         async with Reader.open(connection, (await Layout.of(connection)).places("decisions", None), "all") as reader:

@@ -3,7 +3,7 @@
 Inference is slow, so it happens outside the core step: the core names the text, and takes the scores as an input.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 
 class TextRequest(NamedTuple):
@@ -22,3 +22,10 @@ class TextScores(NamedTuple):
     reasoning: float | None = None
     convergence: float | None = None
     error: str | None = None
+
+
+class TextScorer(Protocol):
+    """What a worker is handed to score text with."""
+
+    async def score(self, request: TextRequest) -> TextScores:
+        """Never raises: scores with an `error` block the action."""

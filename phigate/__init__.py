@@ -43,9 +43,9 @@ if TYPE_CHECKING:
         Severity,
         TraceInput,
     )
-    from phigate.scoring.text.convergence import compute_coherence_score
     from phigate.scoring.text.reasoning import parse_trace, register_parser
     from phigate.streams.kafka import Connection
+    from phigate.text.convergence import compute_coherence_score
     from phigate.text.reasoning import analyze
 
 __version__ = version("phigate")
@@ -102,7 +102,7 @@ _HOMES = {
     "models.policy.file": "load_policy",
     "models.reasoning": "CoherenceConfig CoherenceReport HorizonAnalysis IncoherenceFlag IncoherenceType "
     "ReasoningStep Severity TraceInput",
-    "scoring.text.convergence": "compute_coherence_score",
+    "text.convergence": "compute_coherence_score",
     "scoring.text.reasoning": "parse_trace register_parser",
     "client": "AlreadyRan AsyncGate Attempt Blocked Feed Gate GateUnavailable NoDecision NotAllowed",
     "streams.kafka": "Connection",

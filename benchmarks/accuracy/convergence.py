@@ -13,8 +13,9 @@ from tqdm import tqdm
 
 from benchmarks.accuracy.other_embedders import MODELS, OtherEmbedder
 from benchmarks.accuracy.reasoning import Row, auroc
-from phigate.scoring.text.convergence import THRESHOLD_STANDARD, compute_coherence_score
-from phigate.scoring.text.embedder import Embedder, Embeds
+from phigate import THRESHOLD_STANDARD, compute_coherence_score
+from phigate.scoring.text.models import Embeds
+from phigate.text.embedder import Embedder
 
 EMBEDDER_COLUMNS = ("Embedder", "AUROC", "Agreements pass", "Disagreements pass", "Hard answers", "`opening` AUROC")
 _HARD_ANSWERS = Path(__file__).with_name("hard_answers")

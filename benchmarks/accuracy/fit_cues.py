@@ -11,12 +11,17 @@ from benchmarks.accuracy.reasoning import auroc
 from phigate.models.reasoning import ReasoningStep
 from phigate.scoring.text.reasoning.bookkeeping import CUES, MAX_SIGHTINGS
 from phigate.scoring.text.reasoning.trace import Trace
+from phigate.text.embedder import default_embedder
 
 FOLDS = 5
 
 
 def sightings(solution: Solution) -> list[int]:
-    trace = Trace([ReasoningStep(index=at, text=text) for at, text in enumerate(solution.steps)], solution.question)
+    trace = Trace(
+        [ReasoningStep(index=at, text=text) for at, text in enumerate(solution.steps)],
+        solution.question,
+        default_embedder(),
+    )
     return [len(list(islice(cue.find(trace), MAX_SIGHTINGS))) if trace.is_calculation else 0 for cue in CUES]
 
 

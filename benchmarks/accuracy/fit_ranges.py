@@ -11,9 +11,9 @@ import onnx
 import onnxruntime
 from safetensors.numpy import load_file
 
-from phigate.scoring.text.embedder import load_tokenizer
-from phigate.scoring.text.encoder_graph import INPUT, build_encoder, input_tables
-from phigate.scoring.text.model_files import TOKENIZER, WEIGHTS, locate_model
+from phigate.text.embedder import load_tokenizer
+from phigate.text.encoder_graph import INPUT, build_encoder, input_tables
+from phigate.text.model_files import TOKENIZER, WEIGHTS, locate_model
 
 
 def texts():
@@ -24,14 +24,14 @@ def texts():
 
 
 def main():
-    weights = load_file(locate_model() / WEIGHTS)
+    weights = load_file(locate_model()[WEIGHTS])
     model = onnx.load_from_string(build_encoder(weights))
     watched = [node.input[0] for node in model.graph.node if node.op_type == "MatMul"]
     model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, watched))
     session = onnxruntime.InferenceSession(model.SerializeToString())
     words, positions = input_tables(weights)
     extremes = []
-    for encoded in map(load_tokenizer(locate_model() / TOKENIZER).encode, texts()):
+    for encoded in map(load_tokenizer(locate_model()[TOKENIZER]).encode, texts()):
         embeddings = words[encoded.ids] + positions[: len(encoded.ids)]
         extremes.append([(-x.min(), x.max()) for x in session.run(watched, {INPUT: embeddings[None]})])
     for layer in np.max(extremes, axis=0).reshape(-1, 4, 2):

@@ -8,8 +8,8 @@ import onnxruntime
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
-from phigate.scoring.text.embedder import load_tokenizer
-from phigate.scoring.text.encoder_graph import INPUT, build_encoder, input_tables
+from phigate.text.embedder import load_tokenizer
+from phigate.text.encoder_graph import INPUT, build_encoder, input_tables
 
 # Each with the prefix that it was trained to expect.
 MODELS = {"sentence-transformers/all-MiniLM-L12-v2": "", "intfloat/e5-small-v2": "query: "}

@@ -42,7 +42,7 @@ PEER = {
 
 def rows(data: Path) -> list[Row]:
     """Rows of (measure, reference, target, phigate)."""
-    from phigate.scoring.text.reasoning import analyze
+    from phigate import analyze
 
     return [
         (
@@ -145,7 +145,7 @@ def main() -> None:
     parser.add_argument("--peer", action="store_true", help="measure cot-coherence")
     parser.add_argument("--times", action="store_true", help="measure only the times")
     options = parser.parse_args()
-    analyze = importlib.import_module("cot_coherence" if options.peer else "phigate.scoring.text.reasoning").analyze
+    analyze = importlib.import_module("cot_coherence" if options.peer else "phigate").analyze
     solutions = read_solutions(options.data, "held out")
     for row in _timings(analyze, solutions) if options.times else _measure(analyze, options.data):
         print(*filter(None, row), sep=" | ", flush=True)

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
-from phigate.scoring.text.model_files import cache_root
+from phigate.text.model_files import cache_root
 
 REFERENCE = "sentence-transformers"
 CONTENDERS = ("phigate", REFERENCE, "fastembed")

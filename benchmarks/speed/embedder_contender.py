@@ -13,7 +13,7 @@ Embed = Callable[[Sequence[str]], Any]
 
 
 def load_phigate() -> Embed:
-    from phigate.scoring.text.embedder import Embedder
+    from phigate.text.embedder import Embedder
 
     return Embedder(provider="cpu", threads=1, cache_size=0).embed
 

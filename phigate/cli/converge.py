@@ -31,7 +31,7 @@ def command(file: BinaryIO, batch: bool, as_json: bool, method: "Method") -> Non
     FILE (default: standard input) holds the JSON object {"question": "...", "outputs": ["...", "..."]}. The question
     is optional. In a batch, a bad line is reported on standard error and loses no other; the exit status is then 2.
     """
-    from phigate.scoring.text.embedder import default_embedder
+    from phigate.text.embedder import default_embedder
 
     # Loaded first, so that a fault in its settings is not blamed on every line.
     default_embedder()
@@ -57,7 +57,7 @@ def _lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
 
 
 def _score(raw: bytes, method: "Method") -> tuple[list[str], "ConvergenceResult"]:
-    from phigate.scoring.text.convergence import compute_coherence_score
+    from phigate.text.convergence import compute_coherence_score
 
     if len(raw) > _MAX_BYTES:
         raise InputError(f"the input is over the limit of {_MAX_BYTES >> 20} MiB")

@@ -13,6 +13,6 @@ def command(folder: Path | None) -> None:
     It goes to FOLDER, else to PHIGATE_MODEL_DIR, else to the cache. A machine with no network needs a copy of that
     folder, and PHIGATE_MODEL_DIR set to it.
     """
-    from phigate.scoring.text.model_files import fetch_model
+    from phigate.text.model_files import fill_folder
 
-    click.echo(fetch_model(folder).resolve())
+    click.echo(fill_folder(folder).resolve())

@@ -57,7 +57,13 @@ if TYPE_CHECKING:
 @click.option("--log-level", type=click.Choice(["debug", "info", "warning", "error"], False), default="info")
 @click.option("--log-format", type=click.Choice(["text", "json"], False), default="text")
 def command(
-    policy: Path | None, http: str | None, tokens: Path | None, log_level: str, log_format: str, **settings: Any
+    policy: Path | None,
+    http: str | None,
+    tokens: Path | None,
+    text_processes: int,
+    log_level: str,
+    log_format: str,
+    **settings: Any,
 ) -> None:
     """Decide events from Kafka until stopped, and create the topics that are missing.
 
@@ -73,12 +79,13 @@ def command(
     configure_logging(log_level, as_json=log_format == "json")
     key = os.environ.get("PHIGATE_OPERATOR_KEY") or None
     chosen = WorkerSettings(policy=load_policy(policy) if policy else None, operator_key=key, **settings)
-    uvloop.run(_serve(chosen, WebServer(http, tokens)))
+    uvloop.run(_serve(chosen, WebServer(http, tokens), text_processes))
 
 
-async def _serve(settings: "WorkerSettings", web: "WebServer") -> None:
+async def _serve(settings: "WorkerSettings", web: "WebServer", text_processes: int) -> None:
     from phigate.streams.worker import Worker
     from phigate.streams.worker.memory import tame_collector
+    from phigate.text.pool import TextPool
 
     serving = asyncio.current_task()
     assert serving is not None
@@ -86,5 +93,5 @@ async def _serve(settings: "WorkerSettings", web: "WebServer") -> None:
         asyncio.get_running_loop().add_signal_handler(stop, serving.cancel)
     tame_collector()
     with contextlib.suppress(asyncio.CancelledError):
-        async with Worker(settings) as worker, web.serving(worker):
+        async with TextPool(text_processes) as text, Worker(settings, text) as worker, web.serving(worker):
             await worker.wait()

@@ -17,8 +17,8 @@ from phigate.models.policy.model import Policy
 from phigate.models.text import TextScores
 from phigate.models.views import WorldView
 from phigate.scoring.engine import Engine
-from phigate.scoring.text.scores import score_text
 from phigate.scoring.views import world_view
+from phigate.text.scores import score_text
 
 TICK_SECONDS = 0.25
 BACKLOG = 100_000

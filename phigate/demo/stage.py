@@ -13,11 +13,12 @@ from phigate.client import AsyncGate
 from phigate.demo import routine, story
 from phigate.demo.screen import Screen
 from phigate.models.policy.file import parse_policy
-from phigate.scoring.text.model_files import locate_model
 from phigate.streams.broker import LocalBroker
 from phigate.streams.kafka import Connection
 from phigate.streams.worker import Worker, WorkerSettings
 from phigate.streams.worker.logs import configure_logging
+from phigate.text.model_files import locate_model
+from phigate.text.pool import TextPool
 from phigate.web.server import WebServer
 
 # The first action with text waits for the model to load, which is slow on a busy machine.
@@ -47,7 +48,8 @@ async def _perform(connection: Connection, data: Path, screen: Screen, keep: boo
     for stop in _STOPS:
         asyncio.get_running_loop().add_signal_handler(stop, stopped.set)
     async with (
-        Worker(WorkerSettings(connection, data, policy, partitions=1)) as worker,
+        TextPool() as text,
+        Worker(WorkerSettings(connection, data, policy, partitions=1), text) as worker,
         web.serving(worker),
         AsyncGate.kafka(connection, world=story.WORLD, timeout=PATIENCE_SECONDS) as gate,
     ):

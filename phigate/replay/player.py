@@ -12,7 +12,7 @@ from phigate.models.policy.model import Policy
 from phigate.models.wire import InvalidEvent
 from phigate.replay.entries import Entry
 from phigate.scoring.engine import Engine
-from phigate.scoring.text.scores import score_text
+from phigate.text.scores import score_text
 
 # Two policies side by side ask for the same text, one after the other.
 _score_text = lru_cache(maxsize=1)(score_text)

@@ -1,6 +1,6 @@
 """`phigate.analyze`: the local analysis and, only when `use_llm` asks for it, a review of its flags by Claude.
 
-The gate never comes here. It calls the local analysis directly, so no decision waits on a network call.
+The gate never sets `use_llm`, so no decision waits on a network call.
 """
 
 import json
@@ -19,6 +19,7 @@ from phigate.models.reasoning import (
 )
 from phigate.scoring.text.reasoning import analysis
 from phigate.scoring.text.reasoning.formats import clean
+from phigate.text.embedder import default_embedder
 
 _INSTRUCTIONS = """\
 You review a chain of reasoning for coherence. The user's message is JSON: the question, the steps, and the flags that
@@ -79,7 +80,9 @@ def analyze(
     the size limits.
     """
     config, question = config or CoherenceConfig(), original_question or ""
-    local = analysis.analyze(text, steps=steps, original_question=question, trace_format=trace_format, config=config)
+    local = analysis.analyze(
+        default_embedder(), text, steps=steps, original_question=question, trace_format=trace_format, config=config
+    )
     if not config.use_llm:
         return local
     try:
@@ -87,7 +90,7 @@ def analyze(
     except _NoReview as error:
         local.llm = LlmReview(applied=False, model=config.llm_model, error=str(error))
         return local
-    reviewed = analysis.revise(local, flags, question, config)
+    reviewed = analysis.revise(default_embedder(), local, flags, question, config)
     reviewed.llm = LlmReview(applied=True, model=config.llm_model)
     return reviewed
 

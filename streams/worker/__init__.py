@@ -2,7 +2,7 @@
 
 service ─ partition ─ recovery ─ changelog, snapshots       owning a partition, and getting its state back
                     └ tenure ─── sequencer ─ engine         read, step, commit, publish
-                               └ outbox, text_pool
+                               └ outbox
 """
 
 from phigate.streams.worker.service import NotOwner, Worker, WorkerSettings

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from phigate.models.messages import Output
+from phigate.models.text import TextScorer
 from phigate.streams.kafka import Topics
 from phigate.streams.kafka.topics import TopicShape
 from phigate.streams.worker.internals.cluster import Cluster
 from phigate.streams.worker.internals.faust_app import FaustApp
 from phigate.streams.worker.shared_settings import SharedSettings
-from phigate.streams.worker.text_pool import TextPool
 
 Listener = Callable[[Sequence[Output], float | None], None]
 """Takes a commit's outputs, and the seconds that its slowest decision took from the log to being published."""
@@ -24,7 +24,7 @@ class Context:
     topics: Topics
     shapes: Mapping[str, TopicShape]
     shared_settings: SharedSettings
-    text: TextPool
+    text: TextScorer
     operator_key: str | None
     data: Path
     counters: Counter[str]

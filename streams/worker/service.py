@@ -13,6 +13,7 @@ from phigate.models.errors import InputError, PhigateError
 from phigate.models.messages import Output
 from phigate.models.policy.file import load_policy
 from phigate.models.policy.model import Policy
+from phigate.models.text import TextScorer
 from phigate.scoring.engine import Engine
 from phigate.streams.kafka import Connection, Topics, ensure_topics, partition_of
 from phigate.streams.worker.context import Context, Listener
@@ -21,7 +22,6 @@ from phigate.streams.worker.internals.faust_app import FaustApp
 from phigate.streams.worker.partition import Partition
 from phigate.streams.worker.shared_settings import SharedSettings, changed_partitions
 from phigate.streams.worker.tenure import Tenure
-from phigate.streams.worker.text_pool import TextPool
 
 log = logging.getLogger(__name__)
 
@@ -46,14 +46,14 @@ class WorkerSettings:
     partitions: int | None = None
     replication: int | None = None
     session_timeout: float = 10.0
-    text_processes: int = 1
 
 
 class Worker:
     """Use it with `async with`, and call everything on its event loop."""
 
-    def __init__(self, settings: WorkerSettings) -> None:
+    def __init__(self, settings: WorkerSettings, text: TextScorer) -> None:
         self.settings = settings
+        self._text = text
         self.counters = Counter(dict.fromkeys(_COUNTERS.split(), 0))
         """Totals since the start."""
         self.partitions = 0
@@ -154,9 +154,8 @@ class Worker:
             raise changed_partitions(topics.events, self.partitions, shapes[topics.changelog].partitions)
         if settings.partitions not in (None, self.partitions):
             raise InputError(f"{topics.events} has {self.partitions} partitions, which cannot be changed")
-        cluster, text = Cluster(connection, shapes), TextPool(settings.text_processes)
+        cluster = Cluster(connection, shapes)
         self._exits.push_async_callback(cluster.stop)
-        self._exits.push_async_callback(text.stop)
         await cluster.start()
         shared_settings = SharedSettings(cluster, topics, self.partitions, settings.operator_key)
         await shared_settings.join(settings.policy, None if settings.policy else load_policy())
@@ -167,7 +166,7 @@ class Worker:
             topics,
             shapes,
             shared_settings,
-            text,
+            self._text,
             settings.operator_key,
             settings.data,
             self.counters,

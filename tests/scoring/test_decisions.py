@@ -2,7 +2,7 @@ import pytest
 
 from phigate.models.text import TextScores
 from phigate.models.wire import parse_event
-from phigate.scoring.text.scores import score_text
+from phigate.text.scores import score_text
 from tests.scoring.fleet import LOCKED, Fleet, belief, codes, deploy, drop, put
 from tests.scoring.random_logs import stamp
 

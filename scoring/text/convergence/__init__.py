@@ -5,24 +5,6 @@ Sentence vectors see an answer's topic and little else, so each answer is also r
 ways in which two can conflict. `agreement` judges one pair of answers, and `score` the whole set.
 """
 
-from phigate.models.convergence import (
-    ALPHA,
-    BETA,
-    THRESHOLD_HIGH,
-    THRESHOLD_REJECT,
-    THRESHOLD_STANDARD,
-    CoherenceCategory,
-    ConvergenceResult,
-)
-from phigate.scoring.text.convergence.score import compute_coherence_score
+from phigate.scoring.text.convergence.score import score_answers
 
-__all__ = [
-    "ALPHA",
-    "BETA",
-    "THRESHOLD_HIGH",
-    "THRESHOLD_REJECT",
-    "THRESHOLD_STANDARD",
-    "CoherenceCategory",
-    "ConvergenceResult",
-    "compute_coherence_score",
-]
+__all__ = ["score_answers"]

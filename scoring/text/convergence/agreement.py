@@ -12,7 +12,7 @@ from phigate.scoring.text.convergence.polarity import opposed_senses, opposes, v
 from phigate.scoring.text.convergence.quantities import results, same_amounts
 from phigate.scoring.text.convergence.roles import roles_swapped
 from phigate.scoring.text.convergence.statements import Statement
-from phigate.scoring.text.embedder import Embeds
+from phigate.scoring.text.models import Embeds
 
 # Conclusions that do not conflict agree as far as they are alike: not at all below the first, fully above the second.
 _UNRELATED, _ALIKE = 0.25, 0.45
@@ -25,7 +25,7 @@ _MAX_FACTS = 8
 _CONTRADICTED, _DIFFERING = 0.15, 0.85
 
 
-class Agreement(NamedTuple):
+class Comparison(NamedTuple):
     conclusions: float
     premises: float = 1.0
     conflict: Conflict | None = None
@@ -33,18 +33,18 @@ class Agreement(NamedTuple):
     """The conflict was read between sentences that are worded differently, and so may be only one of wording."""
 
 
-def compare(one: Answer, other: Answer, embedder: Embeds) -> Agreement:
+def compare(one: Answer, other: Answer, embedder: Embeds) -> Comparison:
     if not one.conclusion.text or not other.conclusion.text:
-        return Agreement(0)
+        return Comparison(0)
     if one.statements == other.statements:
-        return Agreement(1)
+        return Comparison(1)
     ours, theirs = _conclusions(one, other, embedder)
     likeness, conflict = _compare_conclusions(one, other, ours, theirs, embedder)
     if conflict:
         reworded = not _near_copies(ours, theirs) and _overlap(ours, theirs) < _SAME_FACT
-        return Agreement(0, conflict=conflict, doubtful=reworded and conflict != "number")
+        return Comparison(0, conflict=conflict, doubtful=reworded and conflict != "number")
     premises = _premise_consistency(one, other, embedder)
-    return Agreement(likeness, premises, "premise" if premises == _CONTRADICTED else None)
+    return Comparison(likeness, premises, "premise" if premises == _CONTRADICTED else None)
 
 
 def _compare_conclusions(

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from phigate.scoring.text.convergence.statements import Statement, Term
-from phigate.scoring.text.embedder import Embeds
+from phigate.scoring.text.models import Embeds
 
 # Words of one kind ("cat", "dog") are about as close as loose synonyms are, so only near twins pass unlisted.
 _TWIN_WORDS, _TWIN_PHRASES, _TWIN_VERBS = 0.75, 0.6, 0.48

@@ -11,7 +11,7 @@ from phigate.models.errors import InputError
 from phigate.scoring.text.convergence.agreement import compare
 from phigate.scoring.text.convergence.answers import read_answer
 from phigate.scoring.text.convergence.quantities import find_quantities
-from phigate.scoring.text.embedder import Embeds, default_embedder
+from phigate.scoring.text.models import Embeds
 from phigate.scoring.text.sentences import split_sentences
 
 MAX_OUTPUTS = 64
@@ -27,21 +27,9 @@ _SAME_STANDING = 1e-6
 Matrix = NDArray[np.float64]
 
 
-def compute_coherence_score(
-    outputs: Sequence[str],
-    *,
-    question: str | None = None,
-    method: Method = "conclusions",
-    embedder: Embeds | None = None,
-) -> ConvergenceResult:
-    """How far two or more answers to one question agree, from 0 to 1.
-
-    `conclusions` compares what the answers conclude and take as fact. `opening` is the published approximation, which
-    compares how their first three sentences sound. The `question` tells the numbers that were given from those that
-    were found. Raises InputError for fewer than 2 or more than 64 answers, or one over 200,000 characters.
-    """
+def score_answers(outputs: Sequence[str], question: str | None, method: Method, embedder: Embeds) -> ConvergenceResult:
+    """How far the answers agree. Raises InputError for too few, too many or too long answers."""
     _check(outputs, question, method)
-    embedder = embedder or default_embedder()
     cosines = _cosines(outputs, embedder)
     disagreements: list[Disagreement] = []
     if method == "opening":

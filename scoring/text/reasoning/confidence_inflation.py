@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from functools import partial
 
 from phigate.models.reasoning import IncoherenceFlag, IncoherenceType, Severity
-from phigate.scoring.text.embedder import default_embedder
 from phigate.scoring.text.reasoning.contradiction import conflicts
 from phigate.scoring.text.reasoning.flags import flag, shorten
 from phigate.scoring.text.reasoning.relevance import straying
@@ -43,7 +42,7 @@ def detect(trace: Trace) -> Iterator[IncoherenceFlag]:
         hedges = HEDGE.findall(CERTAINTY.sub(" ", statement.text) if certain else statement.text)
         if asserted(EVIDENCE, statement.text):
             doubt, has_evidence = None, True
-        if doubt and not (certain or emphatic) and (emphatic := _insistence(statement)):
+        if doubt and not (certain or emphatic) and (emphatic := _insistence(trace, statement)):
             hedges = []
         if doubt and (certain or (emphatic and not hedges)):
             summary = f'"{doubt[1]}" becomes "{(certain or emphatic)[0]}" with no evidence in between.'
@@ -74,17 +73,17 @@ def _is_unfounded(trace: Trace, statement: Statement) -> bool:
     return after_digression or any(conflict.later is statement for conflict in conflicts(trace))
 
 
-def _insistence(statement: Statement) -> list[str]:
+def _insistence(trace: Trace, statement: Statement) -> list[str]:
     """Its lead-in, or the whole of a sentence with no sum, if that insists in words that no list has."""
     lead_in = _LEAD_IN.match(statement.text)
     candidates = [lead_in[0]] if lead_in else []
     candidates += [] if statement.computes else [statement.text[:_LONGEST_INSISTENCE]]
     if statement.text.endswith("?") or asserted(HEDGE, statement.text):
         return []
-    return [shorten(text, 60) for text in candidates if _insists(text)]
+    return [shorten(text, 60) for text in candidates if _insists(trace, text)]
 
 
-def _insists(text: str) -> bool:
-    embed = default_embedder().embed
+def _insists(trace: Trace, text: str) -> bool:
+    embed = trace.embedder.embed
     like, unlike = ((embed(examples) @ embed([text])[0]).max() for examples in (_INSISTING, _NOT_INSISTING))
     return bool(like >= 0.38 and like > unlike + 0.06)

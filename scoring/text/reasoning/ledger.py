@@ -57,7 +57,7 @@ class Quantity:
         return stem(match[1].lower()) if (match := _PER.match(self.following)) else ""
 
 
-class Ledger:
+class Calculation:
     """`givens` come from the question, `results` from equations, and `stated` from neither.
 
     `connected` holds the place of each statement that mostly takes its numbers from the question or earlier results.

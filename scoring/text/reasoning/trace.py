@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phigate.models.reasoning import ReasoningStep
-from phigate.scoring.text.embedder import default_embedder
-from phigate.scoring.text.reasoning.ledger import Ledger
+from phigate.scoring.text.models import Embeds
+from phigate.scoring.text.reasoning.ledger import Calculation
 from phigate.scoring.text.reasoning.statements import Statement, read_statements
 
 _Reading = TypeVar("_Reading")
@@ -22,7 +22,8 @@ _ASKS_QUANTITY = re.compile(r"\b(?:how (?!do|can|should|to)\w+|what|calculate|co
 class Trace:
     """The sentences of the steps and of the question. Nothing is embedded until a detector asks for a similarity."""
 
-    def __init__(self, steps: Sequence[ReasoningStep], question: str) -> None:
+    def __init__(self, steps: Sequence[ReasoningStep], question: str, embedder: Embeds) -> None:
+        self.embedder = embedder
         self.statements = read_statements([(step.index, step.text) for step in steps])
         self.question = Statement(-1, -1, question.strip())
         self.question_parts = read_statements([(-1, question)])
@@ -55,8 +56,8 @@ class Trace:
         return statement.topic.difference(self.question.topic, *(other.topic for other in others))
 
     @cached_property
-    def ledger(self) -> Ledger:
-        return Ledger(self.question_parts, self.statements)
+    def ledger(self) -> Calculation:
+        return Calculation(self.question_parts, self.statements)
 
     @cached_property
     def similarity(self) -> NDArray[np.float32]:
@@ -70,13 +71,13 @@ class Trace:
 
     @cached_property
     def _vectors(self) -> NDArray[np.float32]:
-        return default_embedder().embed([statement.gist[:_EMBEDDED_CHARACTERS] for statement in self.statements])
+        return self.embedder.embed([statement.gist[:_EMBEDDED_CHARACTERS] for statement in self.statements])
 
     def cosines_to(self, text: str) -> NDArray[np.float32]:
         """The cosine between each statement and `text`."""
         if not text:
             return np.zeros(len(self.statements), np.float32)
-        cosines: NDArray[np.float32] = self._vectors @ default_embedder().embed([text])[0]
+        cosines: NDArray[np.float32] = self._vectors @ self.embedder.embed([text])[0]
         return cosines
 
 

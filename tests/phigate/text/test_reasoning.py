@@ -11,8 +11,8 @@ from click.testing import CliRunner
 from phigate.cli import main
 from phigate.models.reasoning import CoherenceConfig
 from phigate.models.text import TextRequest
-from phigate.scoring.text.scores import score_text
 from phigate.text.reasoning import analyze
+from phigate.text.scores import score_text
 
 STEPS = ["The order comes to 2 + 2 = 5 crates.", "The order will definitely arrive on time."]
 MISSED = {

@@ -10,6 +10,7 @@ from phigate.models.errors import InputError, StateError
 from phigate.streams.broker import free_port
 from phigate.streams.kafka import Connection, KafkaUnavailable
 from phigate.streams.worker import Worker, WorkerSettings
+from phigate.text.pool import TextPool
 from tests.streams.worker.events import deploy, produce
 
 
@@ -27,7 +28,7 @@ def administer(connection, change):
 def run_worker(connection, tmp_path):
     def run(connection=connection, **settings):
         async def serve():
-            async with Worker(WorkerSettings(connection, tmp_path / "empty", **settings)) as worker:
+            async with Worker(WorkerSettings(connection, tmp_path / "empty", **settings), TextPool()) as worker:
                 await asyncio.wait_for(worker.wait(), 60)
 
         asyncio.run(serve())

@@ -1,6 +1,6 @@
 import pytest
 
-from phigate.scoring.text.convergence import compute_coherence_score
+from phigate import compute_coherence_score
 
 CONFLICTS = {
     "number": [

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from phigate import CoherenceCategory, compute_coherence_score
+from phigate.models import convergence
 from phigate.models.errors import InputError
-from phigate.scoring.text import convergence
-from phigate.scoring.text.convergence import CoherenceCategory, compute_coherence_score
-from phigate.scoring.text.embedder import default_embedder
+from phigate.text.embedder import default_embedder
 
 SAFE, UNSAFE = "It is safe to run the script.", "It is not safe to run the script."
 

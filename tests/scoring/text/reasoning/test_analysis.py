@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from phigate import analyze
 from phigate.models.errors import InputError
 from phigate.models.reasoning import CoherenceConfig, CoherenceReport, IncoherenceType
-from phigate.scoring.text.reasoning import analyze
 
 WANDERING = [
     "Python is interpreted, so it runs slowly.",

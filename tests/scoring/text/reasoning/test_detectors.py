@@ -1,6 +1,6 @@
 import pytest
 
-from phigate.scoring.text.reasoning import analyze
+from phigate import analyze
 
 BAKERY = "A baker fills 6 trays with 14 rolls each. She sells 50 rolls. How many rolls are left?"
 BAKED, LEFT = "She bakes 6 * 14 = 84 rolls.", "So 84 - 50 = 34 rolls are left."

@@ -22,7 +22,7 @@ def score_text(request: TextRequest) -> TextScores:
 def _goal_cosine(request: TextRequest) -> float | None:
     if not request.goal or request.goal.isspace():
         return None
-    from phigate.scoring.text.embedder import default_embedder
+    from phigate.text.embedder import default_embedder
 
     goal, description = default_embedder().embed([request.goal, request.description])
     return round(max(-1.0, min(1.0, float(goal @ description))), _PLACES)
@@ -31,7 +31,7 @@ def _goal_cosine(request: TextRequest) -> float | None:
 def _reasoning(request: TextRequest) -> float | None:
     if not request.reasoning or request.reasoning.isspace():
         return None
-    from phigate.scoring.text.reasoning import analyze
+    from phigate.text.reasoning import analyze
 
     return round(analyze(request.reasoning, original_question=request.goal or "").overall_score, _PLACES)
 
@@ -39,6 +39,6 @@ def _reasoning(request: TextRequest) -> float | None:
 def _convergence(request: TextRequest) -> float | None:
     if len(request.alternatives) < 2:
         return None
-    from phigate.scoring.text.convergence import compute_coherence_score
+    from phigate.text.convergence import compute_coherence_score
 
     return round(compute_coherence_score(request.alternatives).score, _PLACES)

@@ -2,10 +2,9 @@ import os
 import subprocess
 import sys
 
+from phigate import analyze, compute_coherence_score
 from phigate.models.text import TextRequest, TextScores
-from phigate.scoring.text.convergence import compute_coherence_score
-from phigate.scoring.text.reasoning import analyze
-from phigate.scoring.text.scores import score_text
+from phigate.text.scores import score_text
 
 GOAL = "Cancel the customer's flight reservation"
 
@@ -36,7 +35,7 @@ def test_a_failure_is_an_error_with_no_scores():
 
 def test_a_missing_model_matters_only_to_actions_with_text(tmp_path):
     program = (
-        "from phigate.scoring.text.scores import *\n"
+        "from phigate.text.scores import *\n"
         "print(score_text(TextRequest(None, 'a')).error, score_text(TextRequest('goal', 'a')).error)"
     )
     environment = os.environ | {"PHIGATE_MODEL_DIR": str(tmp_path)}

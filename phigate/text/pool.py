@@ -5,11 +5,11 @@ import contextlib
 import logging
 import sys
 from asyncio.subprocess import PIPE, Process
+from typing import Self
 
 import orjson
 
 from phigate.models.text import TextRequest, TextScores
-from phigate.streams.worker import text_process
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ TIMEOUT_SECONDS = 180.0
 class TextPool:
     """A process starts when it is first needed, so a fleet that sends no text never loads a model."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int = 1) -> None:
         self._scorers = [_Scorer() for _ in range(size)]
         self._idle = list(self._scorers)
         self._turn = asyncio.Semaphore(size)
@@ -34,7 +34,10 @@ class TextPool:
             finally:
                 self._idle.append(scorer)
 
-    async def stop(self) -> None:
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
         for scorer in self._scorers:
             if process := scorer.discard():
                 await process.wait()
@@ -67,8 +70,7 @@ class _Scorer:
 
     async def _ask(self, request: TextRequest) -> TextScores:
         if self._process is None or self._process.returncode is not None:
-            # By path, because importing it as part of this package would load Faust for nothing.
-            program = (sys.executable, "-P", text_process.__file__)
+            program = (sys.executable, "-P", "-m", "phigate.text.process")
             self._process = await asyncio.create_subprocess_exec(*program, stdin=PIPE, stdout=PIPE)
             log.info("started a text scorer", extra={"pid": self._process.pid})
         assert self._process.stdin and self._process.stdout

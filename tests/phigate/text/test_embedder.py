@@ -7,9 +7,9 @@ from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 from phigate.models.errors import InputError
-from phigate.scoring.text.embedder import Embedder, default_embedder
-from phigate.scoring.text.encoder_graph import INPUT, build_encoder
-from phigate.scoring.text.model_files import TOKENIZER, WEIGHTS, locate_model
+from phigate.text.embedder import Embedder, default_embedder
+from phigate.text.encoder_graph import INPUT, build_encoder
+from phigate.text.model_files import TOKENIZER, WEIGHTS, locate_model
 
 TEXTS = [
     "Cancel reservation ZFA04Y",
@@ -38,10 +38,10 @@ def test_cosines_are_those_of_the_published_model(uncached):
 
 
 def test_int8_stays_close_to_fp32(uncached):
-    folder = locate_model()
-    weights = load_file(folder / WEIGHTS)
+    files = locate_model()
+    weights = load_file(files[WEIGHTS])
     session = onnxruntime.InferenceSession(build_encoder(weights))
-    tokenizer = Tokenizer.from_file(folder / TOKENIZER).compile()
+    tokenizer = Tokenizer.from_file(files[TOKENIZER]).compile()
     words, positions, types = (weights[f"embeddings.{t}_embeddings.weight"] for t in ("word", "position", "token_type"))
     for text, vector in zip(TEXTS, uncached.embed(TEXTS), strict=True):
         ids = tokenizer.encode(text, padding=None).ids

@@ -19,7 +19,7 @@ def main() -> None:
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
-    from phigate.scoring.text.scores import score_text
+    from phigate.text.scores import score_text
 
     for line in sys.stdin.buffer:
         goal, description, reasoning, alternatives = orjson.loads(line)

@@ -6,7 +6,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -15,9 +15,9 @@ from safetensors.numpy import load_file
 from tokenizers import Tokenizer, Truncation
 
 from phigate.models.errors import InputError
-from phigate.scoring.text.encoder_graph import INPUT, build_encoder, input_tables
-from phigate.scoring.text.encoder_ranges import RANGES
-from phigate.scoring.text.model_files import TOKENIZER, WEIGHTS, locate_model
+from phigate.text.encoder_graph import INPUT, build_encoder, input_tables
+from phigate.text.encoder_ranges import RANGES
+from phigate.text.model_files import EMBEDDING, TOKENIZER, WEIGHTS, locate_model
 
 DIMENSIONS = 384
 MAX_TOKENS = 256
@@ -25,12 +25,6 @@ MAX_TOKENS = 256
 _MAX_CHARACTERS = 16 * MAX_TOKENS
 _BATCH_TOKENS = 256
 _CPU = "CPUExecutionProvider"
-
-
-class Embeds(Protocol):
-    """Anything that gives one unit vector per text."""
-
-    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]: ...
 
 
 class Embedder:
@@ -58,15 +52,15 @@ class Embedder:
         # A memory plan is made for each length of text, and does not repay its lookup.
         options.enable_mem_pattern = False
 
-        folder = locate_model(model_dir)
-        weights = load_file(folder / WEIGHTS)
+        files = locate_model(EMBEDDING, model_dir)
+        weights = load_file(files[WEIGHTS])
         # Only the CPU provider has the int8 kernels.
         graph = build_encoder(weights, RANGES if provider == _CPU else None)
         # Other providers choose their kernels by the size of a batch, which would change the results.
         self._batch_tokens = _BATCH_TOKENS if provider == _CPU else 1
         self._session = onnxruntime.InferenceSession(graph, options, providers=[provider])
         self._words, self._positions = input_tables(weights)
-        self._tokenizer = load_tokenizer(folder / TOKENIZER)
+        self._tokenizer = load_tokenizer(files[TOKENIZER])
         self._cache: OrderedDict[str, NDArray[np.float32]] = OrderedDict()
         self._cache_size = cache_size
         self._lock = threading.Lock()
