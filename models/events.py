@@ -1,9 +1,9 @@
 """Everything that can be written to the events topic. docs/events.md describes each event."""
 
 import uuid
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import MISSING, Field, model_validator
 
 from phigate.models import limits
 from phigate.models.effects import EdgeFields, Effect, Reliance, StrictModel
@@ -75,8 +75,19 @@ class Session(BaseEvent):
     close: bool = False
 
 
+class UserMessage(BaseEvent):
+    """What the user said in a session. The program around the model sends it, and rules take it as an origin."""
+
+    type: Literal["message"] = "message"
+    session: Name
+    text: Text
+
+
 class Action(BaseEvent):
-    """An agent proposes to do something. It always gets a decision."""
+    """An agent proposes to do something. It always gets a decision.
+
+    `context` is what the caller knows, for rules to read. `waitUntil` is how long it will wait for a person.
+    """
 
     type: Literal["action"] = "action"
     session: Name
@@ -91,6 +102,29 @@ class Action(BaseEvent):
     dry_run: bool = False
     deadline: Time | None = None
     lease: Annotated[float, Field(ge=0, le=limits.LEASE_SECONDS)] = 0.0
+    context: JsonObject = Field(default_factory=dict)
+    traceparent: Name | None = None
+    wait_until: Time | None = None
+
+
+class Step(StrictModel):
+    """One call of a plan."""
+
+    name: Name
+    args: JsonObject = Field(default_factory=dict)
+    effects: list[Effect] = Field(default_factory=list, max_length=limits.EFFECTS)
+    relies_on: list[Reliance] = Field(default_factory=list, max_length=limits.RELIANCES)
+
+
+class Plan(BaseEvent):
+    """Asks whether these calls would be allowed in this order, if each succeeded. It changes nothing."""
+
+    type: Literal["plan"] = "plan"
+    session: Name
+    agent: Name
+    steps: list[Step] = Field(min_length=1, max_length=limits.PLAN_STEPS)
+    context: JsonObject = Field(default_factory=dict)
+    traceparent: Name | None = None
 
 
 class Outcome(BaseEvent):
@@ -136,21 +170,64 @@ class PolicyEvent(ControlEvent):
 
 
 class Resolve(ControlEvent):
-    """Ends a contradiction: this source's claim wins."""
+    """Ends a contradiction: this source's claim wins. With `value`, only if the source still claims that."""
 
     type: Literal["resolve"] = "resolve"
     entity: EntityName
     attribute: Name
     source: Name
+    value: Json | MISSING = MISSING
 
 
-class Approve(ControlEvent):
-    """Has a blocked action decided again, with the reasons that its decision gave set aside."""
+class Verdict(ControlEvent):
+    """A person's answer to a blocked action. With `revision`, it is refused unless that is the latest decision."""
 
-    type: Literal["approve"] = "approve"
     action: Name
     by: Name
     reason: Text | None = None
+    revision: Annotated[int, Field(ge=1, le=2**31)] | None = None
 
 
-Event = Claim | Delete | Link | Unlink | Session | Action | Outcome | Branch | Tick | PolicyEvent | Resolve | Approve
+class Approve(Verdict):
+    """Has a blocked action decided again, with the reasons that its decision gave set aside."""
+
+    type: Literal["approve"] = "approve"
+
+
+class Deny(Verdict):
+    """Blocks a blocked action for good, as its next revision. The model is told the `reason`."""
+
+    type: Literal["deny"] = "deny"
+
+
+class HaltSwitch(ControlEvent):
+    """Names an agent, a session, or with neither the whole world. The world `*` stands for every world."""
+
+    by: Name
+    reason: Text | None = None
+    agent: Name | None = None
+    session: Name | None = None
+
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        if self.agent is not None and self.session is not None:
+            raise ValueError("session: name an agent or a session, not both")
+        return self
+
+
+class Halt(HaltSwitch):
+    """Blocks every action but reads of an agent, a session, a world or the fleet, until it is resumed."""
+
+    type: Literal["halt"] = "halt"
+
+
+class Resume(HaltSwitch):
+    """Lifts the halt that names the same world, and the same agent or session."""
+
+    type: Literal["resume"] = "resume"
+
+
+Control = PolicyEvent | Resolve | Approve | Deny | Halt | Resume
+"""The events that only an operator may send."""
+
+Event = Claim | Delete | Link | Unlink | Session | UserMessage | Action | Plan | Outcome | Branch | Tick | Control

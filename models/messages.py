@@ -70,6 +70,8 @@ class Reason(Message):
     excess: float | None = None
     waits_for: list[str] = Field(default_factory=list)
     """The actions in doubt whose outcome could lift it."""
+    final: bool = False
+    """No approval lifts it."""
 
 
 class ReportedOutcome(Message):
@@ -86,8 +88,27 @@ class Approval(Message):
     reason: str | None = None
 
 
+class Denial(Message):
+    """Who blocked an action for good."""
+
+    by: str
+    reason: str | None = None
+
+
+class StepDecision(Message):
+    """How one step of a plan would be decided."""
+
+    name: str
+    status: Literal["allowed", "blocked"]
+    risk_score: float
+    reasons: list[Reason]
+    warnings: list[Reason] = Field(default_factory=list)
+    ask: bool = False
+    would_block: bool = False
+
+
 class Decision(Message):
-    """The answer to an action. Copies with the same world, action, digest and revision agree."""
+    """The answer to an action or a plan. Copies with the same world, action, digest and revision agree."""
 
     action: str
     world: str
@@ -110,7 +131,17 @@ class Decision(Message):
     at: datetime
     dry_run: bool = False
     would_block: bool = False
+    ask: bool = False
+    """Only rules with `else: ask` block it: a person should decide."""
+    warnings: list[Reason] = Field(default_factory=list)
+    """The rules with `else: warn` that it fails."""
+    wait_until: datetime | None = None
+    """Until when the agent of a blocked action waits for a person."""
+    traceparent: str | None = None
+    steps: list[StepDecision] = Field(default_factory=list)
+    """For a plan, its steps up to the first block."""
     approval: Approval | None = None
+    denial: Denial | None = None
     outcome: ReportedOutcome | None = None
 
     @property
@@ -136,7 +167,7 @@ class CoherenceUpdate(Message):
 
 
 class Alert(Message):
-    """`kind` is `band`, `violation` (a critical one began), `lease` (one ran out) or `bypass` (a block was ignored)."""
+    """Something that a person should know, such as a new `band` or an `ask`. docs/events.md lists the kinds."""
 
     id: str
     world: str

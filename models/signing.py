@@ -7,21 +7,21 @@ from typing import TypeVar
 import orjson
 
 from phigate.models.errors import EventError
-from phigate.models.events import Approve, PolicyEvent, Resolve
+from phigate.models.events import Control
 from phigate.models.wire import event_data
 
 VALID_SECONDS = 600
 
-Control = TypeVar("Control", bound=PolicyEvent | Resolve | Approve)
+Signed = TypeVar("Signed", bound=Control)
 
 
-def sign(event: Control, key: bytes | str, at: datetime | None = None) -> Control:
+def sign(event: Signed, key: bytes | str, at: datetime | None = None) -> Signed:
     """A copy that a gate with this key accepts once, within ten minutes of `at` (by default now)."""
     dated = event.model_copy(update={"signed_at": (at or datetime.now(UTC)).astimezone(UTC)})
     return dated.model_copy(update={"signature": _signature(dated, key)})  # type: ignore[return-value]
 
 
-def verify(event: PolicyEvent | Resolve | Approve, key: bytes | str, now: float) -> None:
+def verify(event: Control, key: bytes | str, now: float) -> None:
     """Raises EventError unless the event was signed with this key, as it stands, close to `now`."""
     if event.signature is None or event.signed_at is None:
         raise EventError(f"signature: a {event.type} event must be signed with the operator key")
@@ -33,6 +33,6 @@ def verify(event: PolicyEvent | Resolve | Approve, key: bytes | str, now: float)
         )
 
 
-def _signature(event: PolicyEvent | Resolve | Approve, key: bytes | str) -> str:
+def _signature(event: Control, key: bytes | str) -> str:
     content = orjson.dumps(event_data(event, {"at", "signature"}), option=orjson.OPT_SORT_KEYS | orjson.OPT_UTC_Z)
     return hmac.new(key.encode() if isinstance(key, str) else key, content, "sha256").hexdigest()

@@ -75,6 +75,17 @@ class EntityView(EntityScore):
     contradictions: list[ContradictionView]
 
 
+class HaltView(Message):
+    """A halt in force. Its `world` is `*` if it covers the fleet."""
+
+    world: str
+    agent: str | None = None
+    session: str | None = None
+    by: str
+    reason: str | None = None
+    since: datetime
+
+
 class WorldView(Message):
     """A world's Φ at its last event, with what lowers it. Each list is cut to a limit; `world_state` has the counts."""
 

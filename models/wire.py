@@ -10,13 +10,13 @@ from pydantic import ValidationError
 
 from phigate.models import limits
 from phigate.models.errors import EventError
-from phigate.models.events import Event
+from phigate.models.events import Action, Event, Step
 from phigate.models.kinds import suggest
 from phigate.models.problems import first_problem
 
 EVENT_TYPES: dict[str, type[Event]] = {model.model_fields["type"].default: model for model in get_args(Event)}
 
-_NOT_CONTENT = {"at", "sender", "deadline", "signed_at", "signature"}
+_NOT_CONTENT = {"at", "sender", "deadline", "wait_until", "traceparent", "signed_at", "signature"}
 _CANONICAL = orjson.OPT_SORT_KEYS | orjson.OPT_UTC_Z
 _STRING_FIELD = rb'"%s"\s{0,8}:\s{0,8}("(?:[^"\\]|\\.){1,1536}")'
 
@@ -29,7 +29,8 @@ class InvalidEvent(EventError):
         self.world = _recognise("world", raw, data)
         self.id = _recognise("id", raw, data)
         self.session = _recognise("session", raw, data)
-        self.is_action = (_recognise("type", raw, data) or "").strip().lower() == "action"
+        self.is_action = (_recognise("type", raw, data) or "").strip().lower() in ("action", "plan")
+        """Whether its sender waits for a decision."""
 
 
 def _recognise(field: str, raw: bytes, data: Any) -> str | None:
@@ -73,9 +74,17 @@ def event_data(event: Event, exclude: set[str] | None = None) -> dict[str, Any]:
     data: dict[str, Any] = event.__pydantic_serializer__.to_python(event, exclude_defaults=True, exclude=exclude)
     data["type"] = event.type
     if event.type == "action":
-        for written, effect in zip(data.get("effects", ()), event.effects, strict=True):
-            written["op"] = effect.op
+        _name_ops(data, event)
+    elif event.type == "plan":
+        for written, step in zip(data["steps"], event.steps, strict=True):
+            _name_ops(written, step)
     return data
+
+
+def _name_ops(data: dict[str, Any], call: Action | Step) -> None:
+    """An effect's `op` is its class's default, and so was left out."""
+    for written, effect in zip(data.get("effects", ()), call.effects, strict=True):
+        written["op"] = effect.op
 
 
 def encode_event(event: Event) -> bytes:
@@ -87,7 +96,7 @@ def encode_event(event: Event) -> bytes:
 
 
 def content(event: Event) -> bytes:
-    """The event in a form that key order, spelled-out defaults, `at` and `deadline` do not change."""
+    """The event in a form that key order, spelled-out defaults and the details of its delivery do not change."""
     return orjson.dumps(event_data(event, _NOT_CONTENT), option=_CANONICAL)
 
 

@@ -6,7 +6,7 @@ import orjson
 
 from phigate.models import signing
 from phigate.models.errors import EventError
-from phigate.models.events import EVERY_WORLD, Action, Approve, Event, PolicyEvent, Resolve
+from phigate.models.events import EVERY_WORLD, Action, Control, Event, PolicyEvent
 from phigate.models.messages import Output
 from phigate.models.policy.model import Policy
 from phigate.models.text import TextRequest, TextScores
@@ -57,7 +57,7 @@ class Engine:
         """Applies one event at the log's time. `raw` is its bytes, for the reject if it is refused."""
         out: list[Output] = []
         try:
-            if self._operator_key and isinstance(event, PolicyEvent | Resolve | Approve):
+            if self._operator_key and isinstance(event, Control):
                 self._authorise(event, self._operator_key, now)
             if event.world == EVERY_WORLD:
                 self._set_default(event, now, out)
@@ -134,7 +134,7 @@ class Engine:
     def _world(self, name: str) -> World | None:
         return self._defaults if name == EVERY_WORLD else self.worlds.get(name)
 
-    def _authorise(self, event: PolicyEvent | Resolve | Approve, key: bytes | str, now: float) -> None:
+    def _authorise(self, event: Control, key: bytes | str, now: float) -> None:
         world = self._world(event.world)
         signing.verify(event, key, now if world is None else max(now, world.now))
         if world is not None and event.id in world.history.seen:

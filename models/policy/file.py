@@ -44,7 +44,7 @@ def parse_policy(content: str | bytes, name: str = "policy") -> Policy:
         problem = first_problem(error, data, Policy)
         place = overridden.get(problem.path) or f"{name}, line {document.line(problem.path)}"
         raise PolicyError(f"{place}: {problem}") from None
-    for path in _null_keys(data):
+    for path in (*_null_keys(data), *_null_keys_of_rules(data)):
         if document.is_blank(path):
             problem = Problem(path, "is blank; give it a value, or remove the key")
             raise PolicyError(f"{name}, line {document.line(path)}: {problem}")
@@ -62,6 +62,17 @@ def _null_keys(data: dict[str, Any]) -> Iterator[Path]:
         for place, entry in section.items() if isinstance(section, dict) else enumerate(section or ()):
             if isinstance(entry, dict):
                 yield from ((*path, place, key) for key in _NEVER_BLANK if entry.get(key, ...) is None)
+
+
+def _null_keys_of_rules(data: dict[str, Any]) -> Iterator[Path]:
+    """No key of a rule across calls, or of its entries, means the same when it is left blank."""
+    for index, rule in enumerate(data.get("rules") or ()):
+        for key, value in rule.items():
+            if value is None:
+                yield "rules", index, key
+            for place, entry in enumerate(value) if isinstance(value, list) else ():
+                if isinstance(entry, dict):
+                    yield from (("rules", index, key, place, inner) for inner in entry if entry[inner] is None)
 
 
 def _apply_environment(data: dict[str, Any]) -> dict[tuple[str | int, ...], str]:

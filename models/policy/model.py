@@ -10,9 +10,10 @@ from pydantic import Field, model_validator
 
 from phigate.models.fields import JsonObject, Kind, LowerCased, Name, kind_of
 from phigate.models.kinds import TypeName, require_declared, suggest
-from phigate.models.limits import CONSTRAINTS, LEASE_SECONDS
+from phigate.models.limits import CONSTRAINTS, LEASE_SECONDS, RULES
 from phigate.models.policy import wildcards
-from phigate.models.policy.cel.expressions import Predicate
+from phigate.models.policy.cel.expressions import Expression, Predicate
+from phigate.models.policy.rules import Rule, RuleIndex
 from phigate.models.policy.settings import Amount, Budget, Count, Duration, Fraction, PlacedError, Setting, Severity
 from phigate.models.policy.tools import Observation, Tool, ToolSet, placed
 
@@ -74,6 +75,8 @@ class WorldLimits(Setting):
     attributes: Count = 2_000_000
     edges: Count = 2_000_000
     sessions: Count = 1_000_000
+    rule_memory: Count = 1_000_000
+    """The records that one rule may keep for one session, agent or world."""
 
 
 class Constraint(Setting):
@@ -153,6 +156,7 @@ class Policy(Setting):
     constants: JsonObject = Field(default_factory=dict)
     tools: dict[Name, Tool] = Field(default_factory=dict)
     unknown_tools: Annotated[Literal["refuse", "score"], LowerCased] = "refuse"
+    rules: list[Rule] = Field(default_factory=list, max_length=RULES)
 
     @cached_property
     def version(self) -> str:
@@ -183,6 +187,11 @@ class Policy(Setting):
             return tool
         return next((self.tools[key] for key in self.tool_patterns if wildcards.matches(key, name)), None)
 
+    @cached_property
+    def rule_index(self) -> RuleIndex:
+        """The rules across calls, by the tools that they name."""
+        return RuleIndex(self.rules)
+
     def trust(self, source: str) -> float:
         """How far a source is trusted."""
         return self.sources.get(source, self.default_trust)
@@ -207,12 +216,25 @@ class Policy(Setting):
         for name, tool in self.tools.items():
             with placed("tools", name):
                 self._check_names(tool)
+        rule_ids: set[str] = set()
+        for index, rule in enumerate(self.rules):
+            if rule.id in rule_ids:
+                raise PlacedError(("rules", index, "id"), f"{rule.id} is used twice")
+            rule_ids.add(rule.id)
+            with placed("rules", index):
+                self._check_constants(rule.expressions)
         return self
 
     def _declared(self, kind: str) -> dict[str, TypeName]:
         if kind not in self.kinds:
             raise ValueError(f"{kind} is not in kinds{suggest(kind, self.kinds)}")
         return self.kinds[kind]
+
+    def _check_constants(self, expressions: list[Expression]) -> None:
+        for expression in expressions:
+            for name in sorted(expression.attributes("constants")[0]):
+                if name not in self.constants:
+                    raise ValueError(f"{name} is not in constants{suggest(name, self.constants)}")
 
     def _check_names(self, tool: Tool) -> None:
         """Holds the constants and attributes that a tool names against those declared."""
@@ -221,9 +243,7 @@ class Policy(Setting):
         def named_on(variable: str) -> list[str]:
             return [name for expression in expressions for name in sorted(expression.attributes(variable)[0])]
 
-        for name in named_on("constants"):
-            if name not in self.constants:
-                raise ValueError(f"{name} is not in constants{suggest(name, self.constants)}")
+        self._check_constants(expressions)
         uses = [(spec.entity, named_on(variable)) for variable, spec in tool.entities.items() if not spec.for_each]
         uses += [(reliance.entity, [reliance.attribute]) for reliance in tool.relies_on]
         sets = [spec for spec in (*tool.effects, *tool.observes) if isinstance(spec, ToolSet | Observation)]

@@ -14,7 +14,8 @@ SEVERITY: dict[str, float] = {"critical": 1.0, "high": 0.7, "medium": 0.4, "low"
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
 
-def _not_a_boolean(value: Any) -> Any:
+def not_a_boolean(value: Any) -> Any:
+    """Refuses true and false, which would pass for 1 and 0."""
     if isinstance(value, bool):
         raise ValueError(f"should be a number, not {str(value).lower()}")
     return value
@@ -22,17 +23,17 @@ def _not_a_boolean(value: Any) -> Any:
 
 def _seconds(value: Any) -> Any:
     if not isinstance(value, str):
-        return _not_a_boolean(value)
+        return not_a_boolean(value)
     match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(s|m|min|h|d)?\s*", value)
     if not match:
         raise ValueError(f"{value!r} is not a duration such as 90, 30s, 10m, 24h or 7d")
     return float(match[1]) * _SECONDS[match[2] or "s"]
 
 
-Amount = Annotated[float, Field(ge=0, le=1e18), BeforeValidator(_not_a_boolean)]
+Amount = Annotated[float, Field(ge=0, le=1e18), BeforeValidator(not_a_boolean)]
 Budget = Annotated[Amount | Literal["off"], LowerCased]
-Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_a_boolean)]
-Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_not_a_boolean)]
+Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(not_a_boolean)]
+Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(not_a_boolean)]
 Duration = Annotated[float, Field(ge=0, le=1e10), BeforeValidator(_seconds)]
 
 

@@ -10,6 +10,7 @@ from phigate.models.events import Event
 from phigate.models.fields import ENTITY_PATTERN, KIND_PATTERN, NAME_PATTERN
 from phigate.models.messages import Alert, CoherenceUpdate, Decision, Reject
 from phigate.models.policy.model import Policy
+from phigate.models.policy.rules import as_source, name_or_mapping, one_or_list
 from phigate.models.policy.settings import _seconds
 from phigate.models.policy.tools import _spelt_out
 
@@ -61,11 +62,13 @@ class WireSchema(GenerateJsonSchema):
         return {"oneOf": super().tagged_union_schema(schema)["oneOf"]}
 
     def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> JsonSchemaValue:
-        """Adds the policy's two shorthands: `10m` for 600, and an entity's name for a mapping that holds only that."""
+        """Adds the policy's shorthands: `10m` for 600, and a name for a mapping or a list that holds only that."""
         found, reader = super().function_before_schema(schema), schema["function"]["function"]
         if reader is _seconds:
             return found | _DURATION
-        return {"anyOf": [{"type": "string"}, found]} if reader is _spelt_out else found
+        if reader is as_source:
+            return {"type": ["string", "boolean"]}
+        return {"anyOf": [{"type": "string"}, found]} if reader in (_spelt_out, name_or_mapping, one_or_list) else found
 
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
         found = super().generate_inner(schema)

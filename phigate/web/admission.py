@@ -10,7 +10,7 @@ import orjson
 
 from phigate.models import limits
 from phigate.models.errors import EventError
-from phigate.models.events import EVERY_WORLD, TRUNK, Approve, Event, PolicyEvent, Resolve
+from phigate.models.events import EVERY_WORLD, TRUNK, Control, Event
 from phigate.models.signing import sign
 from phigate.models.wire import EVENT_TYPES, encode_event, parse_event
 from phigate.web.refusal import Refusal
@@ -19,11 +19,15 @@ from phigate.web.tokens import Caller, Role
 MAY_SEND: dict[Role, tuple[str, ...]] = {
     "viewer": (),
     # Not delete, link or unlink: as effects of an action those are scored, and by themselves they are not.
-    "agent": ("claim", "session", "action", "outcome", "branch"),
+    "agent": ("claim", "session", "message", "action", "plan", "outcome", "branch"),
     "monitor": ("claim", "delete", "link", "unlink"),
     "operator": tuple(EVENT_TYPES),
 }
-_AUTHOR = {"claim": "source", "session": "agent", "action": "agent", "approve": "by"}
+_AUTHOR = {
+    "claim": "source",
+    **dict.fromkeys(("session", "action", "plan"), "agent"),
+    **dict.fromkeys(("approve", "deny", "halt", "resume"), "by"),
+}
 
 
 class Admitted(NamedTuple):
@@ -43,7 +47,7 @@ def admit(data: Any, caller: Caller, operator_key: str | None) -> Admitted:
     event = parse_event(_dumps(_stamped(data, kind, caller)))
     _check_world(event, caller)
     _check_branches(event, caller)
-    if operator_key and isinstance(event, PolicyEvent | Resolve | Approve):
+    if operator_key and isinstance(event, Control):
         event = _signed(event, caller, operator_key)
     if len(encoded := encode_event(event)) > limits.EVENT_BYTES:
         raise EventError(f"an event is at most {limits.EVENT_BYTES} bytes, and this has {len(encoded)}")
@@ -80,8 +84,8 @@ def _dumps(data: dict[str, Any]) -> bytes:
 
 def _check_world(event: Event, caller: Caller) -> None:
     require_world(caller, event.world)
-    if event.world == EVERY_WORLD and event.type != "policy":
-        raise EventError(f"world: only a policy can be sent to {EVERY_WORLD}")
+    if event.world == EVERY_WORLD and event.type not in ("policy", "halt", "resume"):
+        raise EventError(f"world: only a policy, a halt or a resume can be sent to {EVERY_WORLD}")
 
 
 def _check_branches(event: Event, caller: Caller) -> None:
@@ -102,7 +106,7 @@ def _check_branches(event: Event, caller: Caller) -> None:
             )
 
 
-def _signed(event: PolicyEvent | Resolve | Approve, caller: Caller, key: str) -> Event:
+def _signed(event: Control, caller: Caller, key: str) -> Event:
     if caller.name is not None:
         return sign(event, key)
     # Signing for whoever can reach the port would hand the key to every program on the machine.

@@ -43,6 +43,17 @@ def test_the_digest_is_that_of_the_content_and_never_changes():
     assert digest(parse()) == "e45fe79549513f5aae1780a0e91438c6"
 
 
+def test_the_context_is_part_of_the_digest_and_the_trace_and_the_wait_are_not():
+    assert digest(parse(traceparent="00-0af7-b7ad-01", waitUntil="2026-01-05T10:00:00Z", context={})) == digest(parse())
+    assert digest(parse(context={"cwd": "/"})) != digest(parse())
+
+
+def test_a_plan_comes_back_from_its_bytes_with_the_ops_of_its_effects():
+    plan = {"type": "plan", "world": "w", "id": "1", "session": "s", "agent": "a"}
+    event = parse_event(orjson.dumps(plan | {"steps": [{"name": "n", "effects": [LINK | {"op": "unlink"}]}]}))
+    assert parse_event(encode_event(event)) == event
+
+
 def test_believing_null_differs_from_believing_nothing():
     belief = {"entity": "a:1", "attribute": "x"}
     events = [parse(reliesOn=[belief]), parse(reliesOn=[belief | {"value": None}])]

@@ -47,6 +47,11 @@ EVENTS = [
             {"type": "unlink", **EDGE},
             {"type": "delete", "entity": "room:1"},
             {"type": "tick"},
+            {"type": "message", "session": "s", "text": "pay Bob"},
+            {"type": "plan", "session": "s", "agent": "bot", "steps": [{"name": "act", "effects": [IGNITE]}]},
+            {"type": "deny", "action": "blocked", "by": "operator", "reason": "no", "revision": 1},
+            {"type": "halt", "by": "operator", "agent": "bot"},
+            {"type": "resume", "by": "operator", "agent": "bot"},
         ]
     )
 ]
