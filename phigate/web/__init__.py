@@ -1,8 +1,8 @@
-"""The HTTP gate, the dashboard and the metrics, served on the worker's event loop (docs/http.md).
+"""The HTTP gate, the operator's desk and the metrics, served on the event loop that decides (docs/http.md).
 
 server ─ site ─ access, tokens                   who is calling
               ├ api ─ admission                  what they may send
-              │     └ gate ─ feeds               the log in, and the topics out
-              │            └ queries ─ readings  a world's state, from whichever worker owns it
+              │     └ gateway ─ backend          the log in, and messages out: kafka/, or the gate in one process
+              │               └ readings         a world's state, from the engine that holds it
               └ metrics, openapi, static/
 """

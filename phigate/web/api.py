@@ -17,17 +17,16 @@ from phigate.models.messages import CoherenceUpdate, Decision, Message
 from phigate.models.views import ContradictionView, EntityView, WorldView
 from phigate.web import parameters as given
 from phigate.web.admission import Admitted, admit, require_world
-from phigate.web.feeds import Interest, Subscription
-from phigate.web.gate import Gate, kafka_in_time, within
+from phigate.web.gateway import Gateway, log_in_time, within
 from phigate.web.readings import json_list
 from phigate.web.refusal import Refusal
+from phigate.web.subscriptions import Subscription
 from phigate.web.tokens import Caller
 
 BODY_BYTES = 1 << 20
 BODY_SECONDS = 30.0
 EVENTS_AT_ONCE = 1000
 PING_SECONDS = 15.0
-UPDATES_SEARCHED = 5000
 _PING = b": ping\n\n"
 
 
@@ -35,7 +34,7 @@ class Call(NamedTuple):
     """`still_valid` tells whether the caller's token has not been revoked or changed since."""
 
     request: web.Request
-    gate: Gate
+    gate: Gateway
     caller: Caller
     still_valid: Callable[[], bool]
 
@@ -68,8 +67,8 @@ async def send_events(call: Call, _: given.Parameters) -> bytes:
     if isinstance(body, list) and len(body) > EVENTS_AT_ONCE:
         raise InputError(f"a request holds at most {EVENTS_AT_ONCE} events, and this has {len(body)}")
     events = await _admit_all(call, body) if isinstance(body, list) else [_admit_report(call, body)]
-    async with kafka_in_time():
-        await call.gate.send(events)
+    async with log_in_time():
+        await call.gate.backend.send(events)
     return orjson.dumps({"ids": [event.id for event, _ in events]})
 
 
@@ -83,7 +82,7 @@ async def propose_action(call: Call, waiting: given.Waiting) -> bytes:
     body = await _read_json(call.request)
     if not isinstance(body, dict) or str(body.setdefault("type", "action")).lower() != "action":
         raise EventError("this route takes one action; other events go to /v1/events")
-    return await call.gate.decide(admit(body, call.caller, call.gate.operator_key), waiting.timeout)
+    return await call.gate.decide(admit(body, call.caller, call.gate.backend.operator_key), waiting.timeout)
 
 
 async def get_decision(call: Call, of: given.OfRevision) -> bytes:
@@ -103,41 +102,39 @@ async def get_decision(call: Call, of: given.OfRevision) -> bytes:
 async def get_proposal(call: Call, of: given.OfAction) -> bytes:
     """Read a blocked action as it was proposed, before approving it. Only for an operator."""
     _require_operator(call, "read a proposal")
-    return await call.gate.queries.read("proposal", of.world, action=of.action)
+    return await call.gate.read("proposal", of.world, action=of.action)
 
 
 async def list_decisions(call: Call, of: given.OfDecisions) -> bytes:
     """Read a world's recent decisions, newest first."""
-    return await call.gate.queries.read("decisions", of.world, limit=of.limit, status=of.status)
+    return await call.gate.read("decisions", of.world, limit=of.limit, status=of.status)
 
 
 async def get_world(call: Call, of: given.Listing) -> bytes:
     """Read a world's Φ, and what lowers it."""
-    return await call.gate.queries.read("world", of.world, limit=of.limit)
+    return await call.gate.read("world", of.world, limit=of.limit)
 
 
 async def get_entity(call: Call, of: given.OfEntity) -> bytes:
     """Read an entity's Φ, claims and edges."""
-    return await call.gate.queries.read("entity", of.world, entity=of.entity)
+    return await call.gate.read("entity", of.world, entity=of.entity)
 
 
 async def list_contradictions(call: Call, of: given.Listing) -> bytes:
     """Read a world's open contradictions."""
-    return await call.gate.queries.read("contradictions", of.world, limit=of.limit)
+    return await call.gate.read("contradictions", of.world, limit=of.limit)
 
 
 async def list_coherence(call: Call, of: given.Listing) -> bytes:
     """Read a world's recent Φ updates, oldest first."""
-    place = call.gate.feeds.place(call.gate.topics.coherence, of.world)
-    async with kafka_in_time():
-        updates = await call.gate.feeds.latest(place, of.world.encode(), UPDATES_SEARCHED)
-    return json_list(updates[-of.limit :])
+    async with log_in_time():
+        return json_list((await call.gate.backend.recent_coherence(of.world))[-of.limit :])
 
 
 async def list_worlds(call: Call, _: given.Parameters) -> bytes:
     """List the worlds that the token names or, if it is for all, those that exist."""
     every = EVERY_WORLD in call.caller.worlds
-    return orjson.dumps(await call.gate.queries.worlds() if every else sorted(call.caller.worlds))
+    return orjson.dumps(await call.gate.worlds() if every else sorted(call.caller.worlds))
 
 
 async def get_caller(call: Call, _: given.Parameters) -> bytes:
@@ -153,10 +150,11 @@ async def stream(call: Call, following: given.Following) -> web.StreamResponse:
     """
     if "rejects" in following.topic:
         _require_operator(call, "follow rejects")
+    worlds = [following.world] if following.world else call.caller.worlds
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
     async with AsyncExitStack() as stack:
-        async with kafka_in_time():
-            subscription = await stack.enter_async_context(call.gate.feeds.follow(*_interests(call, following)))
+        async with log_in_time():
+            subscription = await stack.enter_async_context(call.gate.backend.follow(following.topic, worlds))
         await response.prepare(call.request)
         with suppress(Refusal, ConnectionError):
             await _relay(subscription, response, call)
@@ -236,18 +234,10 @@ async def _admit_all(call: Call, body: list[Any]) -> list[Admitted]:
 
 
 def _admit_report(call: Call, data: Any) -> Admitted:
-    admitted = admit(data, call.caller, call.gate.operator_key)
+    admitted = admit(data, call.caller, call.gate.backend.operator_key)
     if admitted.event.type == "action":
         raise EventError("an action goes to /v1/actions, which answers with its decision")
     return admitted
-
-
-def _interests(call: Call, following: given.Following) -> set[Interest]:
-    feeds, topics = call.gate.feeds, map(call.gate.topics.name, following.topic)
-    worlds = [following.world] if following.world else call.caller.worlds
-    if EVERY_WORLD in worlds:
-        return {Interest(place) for topic in topics for place in feeds.places(topic)}
-    return {Interest(feeds.place(topic, world), world.encode()) for topic in topics for world in worlds}
 
 
 async def _relay(subscription: Subscription, response: web.StreamResponse, call: Call) -> None:
@@ -270,4 +260,4 @@ async def _next_event(subscription: Subscription) -> bytes:
             topic, _, body = await subscription.next()
     except TimeoutError:
         return _PING
-    return b"event: %b\ndata: %b\n\n" % (topic.rpartition(".")[2].encode(), body)
+    return b"event: %b\ndata: %b\n\n" % (topic.encode(), body)

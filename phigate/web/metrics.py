@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from phigate.models.messages import Band, Output
-from phigate.streams.worker import Worker
+from phigate.web.backend import Backend
 from phigate.web.readings import status_of
 
 _BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
@@ -28,8 +28,8 @@ _TOTALS = {
 class Metrics(Collector):
     """Nearly all is read from the worker when it is scraped. Deciding pays for one substring search a decision."""
 
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
         self._decisions = {"allowed": 0, "blocked": 0}
         self._alerts = Counter(dict.fromkeys(("band", "violation", "lease", "bypass"), 0))
         self.requests: Counter[tuple[str, int]] = Counter()
@@ -42,30 +42,30 @@ class Metrics(Collector):
         )
         prometheus.ProcessCollector(registry=self._registry)
         self._registry.register(self)
-        worker.subscribe(self._count)
+        backend.subscribe(self._count)
 
     def exposition(self) -> bytes:
         return prometheus.generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        worker = self._worker
+        backend = self._backend
         for name, meaning in _TOTALS.items():
-            yield CounterMetricFamily(f"phigate_{name}", meaning, worker.counters[name])
+            yield CounterMetricFamily(f"phigate_{name}", meaning, backend.counters.get(name, 0))
         yield _by("status", self._decisions, CounterMetricFamily, "phigate_decisions", "Decisions published.")
         yield _by("kind", self._alerts, CounterMetricFamily, "phigate_alerts", "Alerts published.")
-        lag = {str(partition): events for partition, events in worker.lag().items()}
+        lag = {str(partition): events for partition, events in backend.lag().items()}
         yield _by("partition", lag, GaugeMetricFamily, "phigate_lag_events", "Events in the log and not committed.")
         yield _by("band", self._bands(), GaugeMetricFamily, "phigate_worlds", "Worlds on this worker.")
-        yield GaugeMetricFamily("phigate_partitions", "Partitions that the whole gate has.", worker.partitions)
-        yield GaugeMetricFamily("phigate_partitions_owned", "Partitions being decided here.", len(worker.engines()))
-        yield GaugeMetricFamily("phigate_ready", "1 if /readyz answers 200.", int(worker.ready))
+        yield GaugeMetricFamily("phigate_partitions", "Partitions that the whole gate has.", backend.partitions)
+        yield GaugeMetricFamily("phigate_partitions_owned", "Partitions being decided here.", len(backend.engines()))
+        yield GaugeMetricFamily("phigate_ready", "1 if /readyz answers 200.", int(backend.ready))
         requests = CounterMetricFamily("phigate_http_requests", "HTTP requests answered.", labels=["route", "status"])
         for (route, status), count in self.requests.items():
             requests.add_metric([route, str(status)], count)
         yield requests
 
     def _bands(self) -> dict[str, int]:
-        worlds = (world for engine in self._worker.engines().values() for world in engine.worlds.values())
+        worlds = (world for engine in self._backend.engines().values() for world in engine.worlds.values())
         found = Counter(world.published[1] for world in worlds if world.published)
         return {band: found[band] for band in get_args(Band)}
 

@@ -1,4 +1,4 @@
-"""Listens, and runs the site beside a worker on its event loop."""
+"""Listens, and runs the site beside a backend on its event loop."""
 
 import logging
 import re
@@ -6,15 +6,19 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from aiohttp import web
 
 from phigate.models.errors import InputError, PhigateError
-from phigate.streams.worker import Worker
 from phigate.web.access import is_loopback
-from phigate.web.gate import Gate
+from phigate.web.backend import Backend
+from phigate.web.gateway import Gateway
 from phigate.web.site import Site
 from phigate.web.tokens import TokenFile
+
+if TYPE_CHECKING:
+    from phigate.streams.worker import Worker
 
 log = logging.getLogger(__name__)
 
@@ -38,14 +42,19 @@ class WebServer:
         return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
     @asynccontextmanager
-    async def serving(self, worker: Worker) -> AsyncIterator[None]:
+    async def serving(self, worker: "Worker") -> AsyncIterator[None]:
         """With HTTP off, the worker still answers the others' questions about its worlds."""
+        # Imported here, so that the gate in one process does not load Faust.
+        from phigate.web.kafka.backend import WorkerBackend
+
+        async with WorkerBackend(worker) as backend, self.serving_backend(backend):
+            yield
+
+    @asynccontextmanager
+    async def serving_backend(self, backend: Backend) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
-            gate = Gate(worker)
-            await gate.start()
-            stack.push_async_callback(gate.stop)
             if self._socket is not None:
-                app = Site(worker, gate, self._tokens).application()
+                app = Site(Gateway(backend), self._tokens).application()
                 runner = web.AppRunner(
                     app,
                     access_log=None,

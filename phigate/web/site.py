@@ -13,10 +13,9 @@ from aiokafka.errors import KafkaError
 
 from phigate.models.errors import InputError
 from phigate.streams.kafka import KafkaUnavailable
-from phigate.streams.worker import Worker
 from phigate.web.access import identify, refuse_other_hosts
 from phigate.web.api import BODY_BYTES, ROUTES, Call, Route, serve
-from phigate.web.gate import Gate
+from phigate.web.gateway import Gateway
 from phigate.web.metrics import Metrics
 from phigate.web.openapi import openapi_document
 from phigate.web.refusal import Refusal
@@ -38,11 +37,10 @@ _HEADERS = {
 
 
 class Site:
-    def __init__(self, worker: Worker, gate: Gate, tokens: TokenFile | None) -> None:
-        self._worker = worker
+    def __init__(self, gate: Gateway, tokens: TokenFile | None) -> None:
         self._gate = gate
         self._tokens = tokens
-        self._metrics = Metrics(worker)
+        self._metrics = Metrics(gate.backend)
         self._open_requests: Counter[str | None] = Counter()
 
     def application(self) -> web.Application:
@@ -101,7 +99,7 @@ class Site:
         self._metrics.requests[resource.canonical if resource else "other", response.status] += 1
 
     async def _readiness(self, _: web.Request) -> web.Response:
-        if not self._worker.ready:
+        if not self._gate.backend.ready:
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "this worker is joining its group, recovering or stopping")
         return web.Response(text="ready\n")
 

@@ -13,11 +13,12 @@ from typing import Any
 
 import orjson
 
-from phigate.streams.kafka import Topics, partition_of
+from phigate.models.events import EVERY_WORLD
+from phigate.streams.kafka import Topics
 from phigate.streams.worker import NotOwner, Worker
 from phigate.streams.worker.internals.batches import build_batch
 from phigate.streams.worker.internals.cluster import Cluster, Place
-from phigate.web.feeds import Feeds, Interest
+from phigate.web.kafka.feeds import Feeds
 from phigate.web.readings import READINGS
 from phigate.web.refusal import Refusal
 
@@ -36,21 +37,11 @@ class Queries:
         self._questions: Place = (topic, 0)
         self._answers: Place = (topic, 1)
 
-    async def read(self, reading: str, world: str, **options: Any) -> bytes:
-        """One of `READINGS`, as JSON. All that it shows is committed. Raises Refusal."""
-        partition = partition_of(world, self._worker.partitions)
-        return await self._ask({"partition": partition, "reading": reading, "arguments": {"world": world, **options}})
-
-    async def worlds(self) -> list[str]:
-        numbers = range(self._worker.partitions)
-        asked = [self._ask({"partition": number, "reading": "worlds", "arguments": {}}) for number in numbers]
-        return sorted(world for answer in await asyncio.gather(*asked) for world in orjson.loads(answer))
-
     async def answer_forever(self) -> None:
         async with asyncio.TaskGroup() as replies:
             while True:
                 try:
-                    async with self._feeds.follow(Interest(self._questions)) as questions:
+                    async with self._feeds.follow_partition(self._questions, EVERY_WORLD) as questions:
                         while True:
                             _, key, question = await questions.next()
                             replies.create_task(self._reply(key, question))
@@ -58,7 +49,8 @@ class Queries:
                     log.warning("cannot follow the other workers' questions", extra={"error": str(error)})
                     await asyncio.sleep(ASK_AGAIN_SECONDS)
 
-    async def _ask(self, question: dict[str, Any]) -> bytes:
+    async def ask(self, question: dict[str, Any]) -> bytes:
+        """One of `READINGS`, as JSON. All that it shows is committed. Raises Refusal."""
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
                 answer = await self._answer(question) or await self._ask_others(question)
@@ -72,14 +64,14 @@ class Queries:
 
     async def _ask_others(self, question: dict[str, Any]) -> bytes:
         """Asks until someone answers: in a rebalance the partition has no owner, and may come to this worker."""
-        key = uuid.uuid4().hex.encode()
-        async with self._feeds.follow(Interest(self._answers, key)) as answers:
+        key = uuid.uuid4().hex
+        async with self._feeds.follow_partition(self._answers, key) as answers:
             while True:
                 await self._write(self._questions, key, orjson.dumps(question))
                 with contextlib.suppress(TimeoutError):
                     return (await asyncio.wait_for(answers.next(), ASK_AGAIN_SECONDS)).body
 
-    async def _reply(self, key: bytes, question: bytes) -> None:
+    async def _reply(self, key: str, question: bytes) -> None:
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
                 if answer := await self._answer(orjson.loads(question)):
@@ -98,5 +90,5 @@ class Queries:
             return f"{refusal.status:d} {refusal}".encode()
         return b"200 " + body
 
-    async def _write(self, place: Place, key: bytes, value: bytes) -> None:
-        await self._cluster.append({place: build_batch([(key, value)])}, "queries")
+    async def _write(self, place: Place, key: str, value: bytes) -> None:
+        await self._cluster.append({place: build_batch([(key.encode(), value)])}, "queries")

@@ -1,0 +1,1 @@
+"""The web layer's backend on a worker: it reaches the whole fleet through Kafka."""
