@@ -156,8 +156,12 @@ class Tick(BaseEvent):
 
 
 class ControlEvent(BaseEvent):
-    """An operator's event. It must be signed when the gate has an operator key."""
+    """An operator's event. It must be signed when the gate has an operator key.
 
+    With `receipt`, the gate confirms that it applied the event, in an update on the coherence topic.
+    """
+
+    receipt: bool = False
     signed_at: Time | None = None
     signature: Name | None = None
 

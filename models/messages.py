@@ -164,6 +164,8 @@ class CoherenceUpdate(Message):
     band: Band
     policy_version: str
     at: datetime
+    receipt: str | None = None
+    """The id of an operator's event that asked for a receipt, and has been applied."""
 
 
 class Alert(Message):

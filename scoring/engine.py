@@ -63,6 +63,8 @@ class Engine:
                 self._set_default(event, now, out)
             else:
                 self._step_world(event, now, text, out)
+            if isinstance(event, Control) and event.receipt:
+                out.append(outputs.receipt(self.worlds.get(event.world, self._defaults), event.id))
         except EventError as error:
             raw = raw or encode_event(event)
             out += self.refuse(

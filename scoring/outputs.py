@@ -54,7 +54,20 @@ def report(world: World, out: list[Output], *, always: bool = False) -> None:
         return
     previous = "healthy" if world.published is None else world.published[1]
     world.published = coherence.score, coherence.band
-    update = {
+    out.append(Output("coherence", world.name, encode(_update(world, coherence))))
+    if coherence.band != previous:
+        message = f"{world.name} went from {previous} to {coherence.band}, with Φ {coherence.score:.2f}"
+        out.append(alert(world, "band", _SEVERITY_OF_BAND[coherence.band], message, previousBand=previous))
+
+
+def receipt(world: World, event_id: str) -> Output:
+    """Confirms that an operator's event was applied. For the world `*`, each partition gives one."""
+    update = _update(world, world_coherence(world, world.now))
+    return Output("coherence", world.name, encode(update | {"receipt": event_id}))
+
+
+def _update(world: World, coherence: Coherence) -> dict[str, Any]:
+    return {
         "world": world.name,
         "coherenceScore": coherence.score,
         "coherence": coherence.terms(),
@@ -63,10 +76,6 @@ def report(world: World, out: list[Output], *, always: bool = False) -> None:
         "policyVersion": world.policy.version,
         "at": datetime.fromtimestamp(world.now, UTC),
     }
-    out.append(Output("coherence", world.name, encode(update)))
-    if coherence.band != previous:
-        message = f"{world.name} went from {previous} to {coherence.band}, with Φ {coherence.score:.2f}"
-        out.append(alert(world, "band", _SEVERITY_OF_BAND[coherence.band], message, previousBand=previous))
 
 
 def alert(world: World, kind: str, severity: str, message: str, number: int = 0, **details: Any) -> Output:
