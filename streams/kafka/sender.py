@@ -4,9 +4,8 @@ import asyncio
 from functools import partial
 from typing import Any, Self
 
-from aiokafka import AIOKafkaProducer
-
 from phigate.models.events import EVERY_WORLD
+from phigate.streams.kafka.clients import Producer
 from phigate.streams.kafka.connection import Connection, KafkaUnavailable
 from phigate.streams.kafka.topics import Topics, partition_of
 
@@ -27,13 +26,10 @@ class EventSender:
         self.partitions = 0
 
     async def start(self) -> Self:
-        producer = AIOKafkaProducer(
-            **self._connection.client_options(), enable_idempotence=True, max_batch_size=256 * 1024
-        )
+        producer = Producer(self._connection, enable_idempotence=True, max_batch_size=256 * 1024)
         try:
             with self._connection.explaining_errors():
                 await producer.start()
-                # Asking for all topics, because asking for one by name can auto-create it with the wrong settings.
                 cluster = await producer.client.fetch_all_metadata()
             if not (partitions := len(cluster.partitions_for_topic(self._topic) or ())):
                 raise KafkaUnavailable(f"there is no topic {self._topic} that we may use: `phigate worker` creates it")

@@ -5,30 +5,37 @@ the commit protocol rests on both. Every call here retries until Kafka gives a f
 """
 
 import asyncio
-import logging
+import math
+import time
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
-from aiokafka import AIOKafkaClient, TopicPartition, errors
+from aiokafka import TopicPartition, errors
 from aiokafka.client import CoordinationType
 from aiokafka.consumer.fetcher import READ_COMMITTED
+from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.transaction import InitProducerIdRequest
 
-from phigate.streams.kafka import Connection, KafkaUnavailable
-from phigate.streams.worker.internals.batches import Record, Writer, unpack
+from phigate.models.errors import StateError
+from phigate.streams.kafka import Connection, Topics
+from phigate.streams.kafka.clients import Client
+from phigate.streams.worker.internals.batches import LOG_APPEND_TIME, Record, Writer, unpack
+from phigate.streams.worker.internals.stalls import Stalls, Throttled, cause_of
 
-log = logging.getLogger(__name__)
-
+T = TypeVar("T")
 RETRY_SECONDS = 0.2
 _TIMEOUT_MS = 15_000
 _LONG_POLL_MS = 2_000
+_METADATA_SECONDS = 1.0
+# After a longer silence, such as a pause of this process, a topic may have been replaced unseen.
+_TRUST_METADATA_SECONDS = 5.0
 _ALL_REPLICAS = -1
 _EARLIEST, _LATEST = -2, -1
-_KAFKA_STORAGE_ERROR = 56
+_NO_APPEND_TIME = -1
 _PRODUCER_FENCED = 90
 _FENCED = {
     errors.InvalidProducerEpoch.errno,
@@ -37,7 +44,8 @@ _FENCED = {
     errors.UnknownProducerId.errno,
     _PRODUCER_FENCED,
 }
-_PASSING = {errors.ConcurrentTransactions.errno, _KAFKA_STORAGE_ERROR}
+# FENCED_LEADER_EPOCH, UNKNOWN_LEADER_EPOCH, OFFSET_NOT_AVAILABLE and UNKNOWN_TOPIC_ID, which aiokafka does not know.
+_LEADER_IS_CHANGING = {74, 75, 78, 100}
 
 Place = tuple[str, int]
 """A topic and a partition."""
@@ -57,15 +65,33 @@ class OutOfRange(Exception):
     """The partition does not hold the offset that was asked for."""
 
 
+def replaced_topic(topic: str) -> StateError:
+    return StateError(
+        f"the topic {topic} was deleted while this worker ran, so the stored state and the events no longer match: "
+        "start a new gate with another --prefix"
+    )
+
+
 class Cluster:
-    """A `channel` names a connection. A broker serves each one's requests in turn, so a long poll needs its own."""
+    """A `channel` names a connection. A broker serves each one's requests in turn, so a long poll needs its own.
+
+    A call on `events` or `changelog` raises StateError once that topic has been deleted and created again.
+    """
 
     def __init__(self, connection: Connection, topics: Iterable[str]) -> None:
         self._connection = connection
         self._topics = list(topics)
-        self._client = AIOKafkaClient(
-            **connection.client_options(), request_timeout_ms=_TIMEOUT_MS + 5_000, metadata_max_age_ms=2_000
+        names = Topics(connection.prefix)
+        self._irreplaceable = {names.events, names.changelog}.intersection(self._topics)
+        self._first_ids: dict[str, str] = {}
+        self._client = Client(
+            connection, request_timeout_ms=_TIMEOUT_MS + 5_000, metadata_max_age_ms=_METADATA_SECONDS * 1000
         )
+        self._clock_offsets: dict[Place, float] = {}
+        self._muted_until: dict[tuple[int, Hashable], float] = {}
+        self.stalls = Stalls()
+        self.throttled_seconds = 0.0
+        """The total time for which the brokers' quotas have held requests back."""
 
     async def start(self) -> None:
         with self._connection.explaining_errors():
@@ -76,38 +102,75 @@ class Cluster:
         await self._client.close()
 
     def hang_up(self, channel: Hashable) -> None:
-        for key in [key for key in self._client._conns if key[1] == channel]:
-            self._client._conns.pop(key).close()
+        self._client.hang_up(channel)
+
+    async def refresh(self) -> None:
+        """Waits for new metadata."""
+
+        async def attempt() -> None:
+            if not await self._client.force_metadata_update():
+                raise errors.KafkaConnectionError("no broker answers")
+
+        await self._insist("metadata", attempt)
 
     def partition_count(self, topic: str) -> int:
         """As of the last few seconds; 0 if unknown."""
         return len(self._client.cluster.partitions_for_topic(topic) or ())
 
+    def topic_id(self, topic: str) -> str | None:
+        """What tells a topic from an earlier one of its name. None if the brokers give no ids, or do not list it."""
+        found = self._client.topic_ids.get(topic)
+        if topic not in self._irreplaceable:
+            return found
+        if found is not None and self._first_ids.setdefault(topic, found) != found:
+            raise replaced_topic(topic)
+        return self._first_ids.get(topic)
+
+    def now(self, place: Place) -> float:
+        """The time on the clock that stamps this partition's events, as far as reads and writes have shown it."""
+        return time.time() + self._clock_offsets.get(place, 0.0)
+
+    @property
+    def clock_skew(self) -> float:
+        """How many seconds this machine's clock is ahead of a broker's, where they differ most."""
+        return 0.0 - max(self._clock_offsets.values(), key=abs, default=0.0)
+
     async def claim(self, name: str, channel: Hashable) -> Writer:
         """A newer epoch than anyone who claimed `name` before."""
-        while True:
-            try:
-                node = await self._client.coordinator_lookup(CoordinationType.TRANSACTION, name)
-                reply = await self._client.send(node, InitProducerIdRequest(name, _TIMEOUT_MS), group=channel)
-                _check(reply.error_code, f"the transactional id {name}")
-                return Writer(reply.producer_id, reply.producer_epoch)
-            except errors.KafkaError as error:
-                await self._back_off(error, f"the transactional id {name}")
+
+        async def attempt() -> Writer:
+            node = await self._client.coordinator_lookup(CoordinationType.TRANSACTION, name)
+            reply = await self._send(node, InitProducerIdRequest(name, _TIMEOUT_MS), channel)
+            _check(reply.error_code, name)
+            return Writer(reply.producer_id, reply.producer_epoch)
+
+        return await self._insist(f"the transactional id {name}", attempt, internal_topic="transaction.state.log")
+
+    async def group_offsets(self, group: str, topic: str, channel: Hashable) -> dict[int, int]:
+        """The offsets that a consumer group has committed, by partition."""
+
+        async def attempt() -> dict[int, int]:
+            node = await self._client.coordinator_lookup(CoordinationType.GROUP, group)
+            reply = await self._send(node, OffsetFetchRequest(group, None), channel)
+            _check(reply.error_code, group)
+            return {number: offset for number, offset, *_ in dict(reply.topics).get(topic, ())}
+
+        return await self._insist(f"the group {group}", attempt, internal_topic="offsets.topic")
 
     async def append(self, batches: Mapping[Place, bytes], channel: Hashable) -> dict[Place, int]:
         """Writes one batch to each place, and returns their first offsets once every in-sync replica has them."""
         offsets: dict[Place, int] = {}
-        while len(offsets) < len(batches):
-            try:
-                by_leader: dict[int, dict[str, list[tuple[int, bytes]]]] = defaultdict(lambda: defaultdict(list))
-                for place, batch in batches.items():
-                    if place not in offsets:
-                        by_leader[self._leader(place)][place[0]].append((place[1], batch))
-                sends = [self._produce(node, topics, channel, offsets) for node, topics in by_leader.items()]
-                await (sends[0] if len(sends) == 1 else _all(sends))
-            except errors.KafkaError as error:
-                await self._back_off(error, next(iter(batches))[0])
-        return offsets
+
+        async def attempt() -> dict[Place, int]:
+            by_leader: dict[int, dict[str, list[tuple[int, bytes]]]] = defaultdict(lambda: defaultdict(list))
+            for place, batch in batches.items():
+                if place not in offsets:
+                    by_leader[await self._leader(place)][place[0]].append((place[1], batch))
+            sends = [self._produce(node, topics, channel, offsets) for node, topics in by_leader.items()]
+            await (sends[0] if len(sends) == 1 else _all(sends))
+            return offsets
+
+        return await self._insist(", ".join({topic: None for topic, _ in batches}), attempt)
 
     async def fetch(
         self, place: Place, offset: int, max_bytes: int, channel: Hashable, *, wait: bool = False
@@ -116,16 +179,20 @@ class Cluster:
         topic, partition = place
         wanted = [(topic, [(partition, offset, max_bytes)])]
         request = FetchRequest(_LONG_POLL_MS if wait else 0, 1, max_bytes, READ_COMMITTED, wanted)
-        while True:
-            try:
-                reply = await self._client.send(self._leader(place), request, group=channel)
-                _check(getattr(reply, "error_code", 0), topic)
-                _, code, _, end, *rest, batches = reply.topics[0][1][0]
-                _check(code, topic)
-                aborted = rest[1 if reply.API_VERSION > 4 else 0]
-                return Fetched(*unpack(batches, aborted, offset), end)
-            except errors.KafkaError as error:
-                await self._back_off(error, topic)
+
+        async def attempt() -> Fetched:
+            reply = await self._send(await self._leader(place), request, channel)
+            _check(getattr(reply, "error_code", 0), topic)
+            if not reply.topics:
+                raise Throttled
+            _, code, _, end, *rest, batches = reply.topics[0][1][0]
+            _check(code, topic)
+            return Fetched(*unpack(batches, rest[1 if reply.API_VERSION > 4 else 0], offset), end)
+
+        fetched = await self._insist(topic, attempt)
+        if fetched.records and (last := fetched.records[-1]).timestamp_type == LOG_APPEND_TIME:
+            self._correct_clock(place, last.timestamp / 1000 - time.time(), math.inf)
+        return fetched
 
     async def first_offset(self, place: Place, channel: Hashable) -> int:
         return await self._offset(place, _EARLIEST, channel)
@@ -136,40 +203,66 @@ class Cluster:
     async def _offset(self, place: Place, which: int, channel: Hashable) -> int:
         topic, partition = place
         request = OffsetRequest(-1, READ_COMMITTED, [(topic, [(partition, which)])])
-        while True:
-            try:
-                reply = await self._client.send(self._leader(place), request, group=channel)
-                _, code, _, offset, *_ = reply.topics[0][1][0]
-                _check(code, topic)
-                return int(offset)
-            except errors.KafkaError as error:
-                await self._back_off(error, topic)
+
+        async def attempt() -> int:
+            reply = await self._send(await self._leader(place), request, channel)
+            _, code, _, offset, *_ = reply.topics[0][1][0]
+            _check(code, topic)
+            return int(offset)
+
+        return await self._insist(topic, attempt)
 
     async def _produce(
         self, node: int, topics: Mapping[str, list[tuple[int, bytes]]], channel: Hashable, offsets: dict[Place, int]
     ) -> None:
-        request = ProduceRequest(None, _ALL_REPLICAS, _TIMEOUT_MS, list(topics.items()))
-        reply = await self._client.send(node, request, group=channel)
-        results = [((topic, result[0]), result[1], result[2]) for topic, results in reply.topics for result in results]
-        offsets.update((place, offset) for place, code, offset in results if not code)
-        for place, code, _ in results:
-            _check(code, place[0])
+        sent_at = time.time()
+        reply = await self._send(node, ProduceRequest(None, _ALL_REPLICAS, _TIMEOUT_MS, list(topics.items())), channel)
+        failures = []
+        for topic, results in reply.topics:
+            for partition, code, offset, appended_ms, *_ in results:
+                if code:
+                    failures.append((code, topic))
+                    continue
+                offsets[topic, partition] = offset
+                if appended_ms != _NO_APPEND_TIME:
+                    appended = appended_ms / 1000
+                    self._correct_clock((topic, partition), appended - time.time(), appended - sent_at)
+        for code, topic in failures:
+            _check(code, topic)
 
-    def _leader(self, place: Place) -> int:
+    async def _send(self, node: int, request: Any, channel: Hashable) -> Any:
+        """A broker enforces a quota by naming a pause in its reply, and ignoring that connection meanwhile."""
+        if (until := self._muted_until.pop((node, channel), None)) is not None:
+            await asyncio.sleep(until - time.monotonic())
+        reply = await self._client.send(node, request, group=channel)
+        if pause := getattr(reply, "throttle_time_ms", 0) / 1000:
+            self._muted_until[node, channel] = time.monotonic() + pause
+            self.throttled_seconds += pause
+        return reply
+
+    async def _leader(self, place: Place) -> int:
+        if asyncio.get_running_loop().time() - self._client.refreshed_at > _TRUST_METADATA_SECONDS:
+            await self._client.force_metadata_update()
+        self.topic_id(place[0])
         leader: int | None = self._client.cluster.leader_for_partition(TopicPartition(*place))
-        if leader is None or leader < 0:
+        if leader is None:
+            raise errors.UnknownTopicOrPartitionError(place[0])
+        if leader < 0:
             raise errors.LeaderNotAvailableError(place[0])
         return leader
 
-    async def _back_off(self, error: Any, what: str) -> None:
-        if not (error.retriable or getattr(error, "errno", None) in _PASSING):
-            raise KafkaUnavailable(f"Kafka refused a request for {what}: {type(error).__name__}") from error
-        # A partition that was created or moved a moment ago is no news; a broker that is gone is.
-        unreachable = isinstance(error, errors.NodeNotReadyError | errors.RequestTimedOutError)
-        trouble = unreachable or isinstance(error, errors.NotEnoughReplicasError)
-        log.log(logging.WARNING if trouble else logging.DEBUG, "waiting for Kafka", extra={"error": repr(error)})
-        self._client.force_metadata_update()
-        await asyncio.sleep(RETRY_SECONDS)
+    def _correct_clock(self, place: Place, least: float, most: float) -> None:
+        """A timestamp has shown that the broker's clock is ahead by at least `least` seconds, and at most `most`."""
+        self._clock_offsets[place] = min(max(self._clock_offsets.get(place, 0.0), least), most)
+
+    async def _insist(self, what: str, attempt: Callable[[], Awaitable[T]], internal_topic: str = "") -> T:
+        with self.stalls.waiting_for(what) as wait:
+            while True:
+                try:
+                    return await attempt()
+                except errors.KafkaError as error:
+                    wait.cause = cause_of(error, what, internal_topic)
+                await asyncio.gather(self._client.force_metadata_update(), asyncio.sleep(RETRY_SECONDS))
 
 
 async def _all(sends: Iterable[Any]) -> None:
@@ -185,4 +278,4 @@ def _check(code: int, what: str) -> None:
     if code == errors.OffsetOutOfRangeError.errno:
         raise OutOfRange
     if code:
-        raise errors.for_code(code)(what)
+        raise (errors.LeaderNotAvailableError if code in _LEADER_IS_CHANGING else errors.for_code(code))(what)

@@ -23,6 +23,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
 from phigate.streams.kafka import Connection, KafkaUnavailable, Topics
+from phigate.streams.kafka.clients import Client
 
 # Faust's services log under the module of their class, and narrate every start and stop.
 logging.getLogger(__name__).setLevel(logging.ERROR)
@@ -43,8 +44,18 @@ class _Listener(driver.ConsumerRebalanceListener):
         await super().on_partitions_assigned(assigned)
 
 
+class _ConsumerThread(driver.AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: driver.Transport) -> Any:
+        consumer = super()._create_worker_consumer(transport)
+        Client.adopt(consumer._client)
+        return consumer
+
+
 class _Consumer(driver.Consumer):
     RebalanceListener = _Listener
+
+    def _new_consumer_thread(self) -> _ConsumerThread:
+        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust would report that this consumer fetches nothing."""
@@ -94,6 +105,10 @@ class _App(faust.App):
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self)
 
+    def _init_fixups(self) -> list[Any]:
+        """Faust would set up Django if DJANGO_SETTINGS_MODULE is set."""
+        return []
+
     def _create_directories(self) -> None:
         """Faust stores nothing here."""
 
@@ -121,6 +136,8 @@ class FaustApp:
             broker_request_timeout=max(40.0, session_timeout + 10),
             broker_max_poll_interval=300.0,
             datadir=data,
+            # Variables such as APP_VERSION and BROKER_URL would override these settings, and rename the group.
+            env={},
             loop=asyncio.get_running_loop(),
             table_standby_replicas=0,
             topic_allow_declare=False,
