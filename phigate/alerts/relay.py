@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, OffsetAndMetadata, TopicPartition
+from aiokafka import ConsumerRebalanceListener, ConsumerRecord, OffsetAndMetadata, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError
 from pydantic import ValidationError
 
@@ -17,6 +17,7 @@ from phigate.alerts.progress import Bookmark, Progress
 from phigate.alerts.webhook import Webhook
 from phigate.models.messages import Alert
 from phigate.streams.kafka import Connection, KafkaUnavailable, Topics
+from phigate.streams.kafka.clients import Consumer
 
 log = logging.getLogger(__name__)
 
@@ -56,8 +57,8 @@ class Relay(ConsumerRebalanceListener):  # type: ignore[misc]
     async def run(self) -> None:
         """Delivers until cancelled."""
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._consumer = AIOKafkaConsumer(
-            **self._settings.connection.client_options(),
+        self._consumer = Consumer(
+            self._settings.connection,
             group_id=self.group,
             enable_auto_commit=False,
             auto_offset_reset="earliest",
@@ -90,7 +91,6 @@ class Relay(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def _subscribe(self) -> None:
         await self._consumer.start()
-        # Asking for all topics, because asking for one by name can auto-create it with the wrong settings.
         if self._topic not in await self._consumer.topics():
             raise KafkaUnavailable(f"there is no topic {self._topic} that we may use: `phigate worker` creates it")
         self._consumer.subscribe([self._topic], listener=self)

@@ -5,11 +5,12 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import Literal
 
-from aiokafka import AIOKafkaClient, AIOKafkaConsumer, TopicPartition
+from aiokafka import TopicPartition
 
 from phigate.client.errors import GateUnavailable
 from phigate.models.messages import Output, Topic
 from phigate.streams.kafka import Connection, KafkaUnavailable, Topics, partition_of
+from phigate.streams.kafka.clients import Client, Consumer
 
 Place = tuple[Topic, int]
 Back = int | Literal["all"]
@@ -34,11 +35,10 @@ class Layout:
 
     @classmethod
     async def of(cls, connection: Connection) -> "Layout":
-        client = AIOKafkaClient(**connection.client_options())
+        client = Client(connection)
         try:
             with reaching(connection):
                 await client.bootstrap()
-                # Asking for all topics, because asking for one by name can auto-create it with the wrong settings.
                 cluster = await client.fetch_all_metadata()
         finally:
             await client.close()
@@ -61,9 +61,7 @@ class Reader:
         names = Topics(connection.prefix)
         self._kinds = {TopicPartition(names.name(topic), number): topic for topic, number in places}
         self._behind: dict[TopicPartition, int] = {}
-        self._consumer = AIOKafkaConsumer(
-            **connection.client_options(), enable_auto_commit=False, auto_offset_reset="none"
-        )
+        self._consumer = Consumer(connection, enable_auto_commit=False, auto_offset_reset="none")
 
     @classmethod
     @asynccontextmanager

@@ -7,13 +7,13 @@ from typing import Any
 
 import orjson
 from aiokafka import TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient
 
 from phigate.client.kafka_reader import Layout, Reader
 from phigate.models.errors import PhigateError, PolicyError
 from phigate.models.events import PolicyEvent
 from phigate.models.wire import encode_event
 from phigate.streams.kafka import Connection, EventSender, Topics
+from phigate.streams.kafka.clients import Admin
 
 # A worker publishes a reject just after the commit that moves its offset.
 _REJECT_LAG_SECONDS = 1.0
@@ -58,7 +58,7 @@ async def _workers_pass(connection: Connection, records: list[Any], wait: float)
     """Waits until the workers' group has moved past each of the records."""
     group = Topics(connection.prefix).group
     ahead = {TopicPartition(record.topic, record.partition): record.offset for record in records}
-    admin = AIOKafkaAdminClient(**connection.client_options())
+    admin = Admin(connection)
     try:
         async with asyncio.timeout(wait):
             with connection.explaining_errors():

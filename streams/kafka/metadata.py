@@ -98,7 +98,8 @@ def split_ids(reply: Any) -> tuple[Any, dict[str, str]]:
     """The reply in a version that aiokafka reads, and the topics' ids as Kafka's tools print them."""
     if not isinstance(reply, _Response10):
         return reply, {}
-    topics, ids = [], {}
+    topics: list[tuple[Any, ...]] = []
+    ids = {}
     for code, name, topic_id, internal, partitions, *_ in reply.topics:
         led = [(error, number, leader, replicas, isr) for error, number, leader, _, replicas, isr, *_ in partitions]
         topics.append((code, name, internal, led))
