@@ -1,5 +1,6 @@
-"""A single-node Apache Kafka on loopback, for development, tests and the demo."""
+"""Apache Kafka on loopback, for development, tests and the demo."""
 
+from phigate.streams.broker.cluster import LocalCluster
 from phigate.streams.broker.local import LocalBroker, free_port
 
-__all__ = ["LocalBroker", "free_port"]
+__all__ = ["LocalBroker", "LocalCluster", "free_port"]

@@ -4,20 +4,24 @@ The owner of a broker holds the other end of that pipe, so the broker ends with 
 """
 
 import os
+import signal
 import subprocess
 import sys
 import threading
 import time
 
 GRACE_SECONDS = 30
-KILL = b"k"
-"""Sent on standard input, it ends the command with no grace."""
+# Sent on standard input, each of these passes a signal on to the command.
+KILL, FREEZE, THAW = b"k", b"f", b"t"
+_SIGNALS = {KILL: signal.SIGKILL, FREEZE: signal.SIGSTOP, THAW: signal.SIGCONT}
 
 
 def _stop_when_owner_lets_go(child: "subprocess.Popen[bytes]") -> None:
-    if os.read(sys.stdin.fileno(), 1) != KILL:
-        child.terminate()
-        time.sleep(GRACE_SECONDS)
+    while message := os.read(sys.stdin.fileno(), 1):
+        child.send_signal(_SIGNALS[message])
+    child.send_signal(signal.SIGCONT)
+    child.terminate()
+    time.sleep(GRACE_SECONDS)
     child.kill()
 
 

@@ -7,9 +7,9 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from phigate.models.errors import InputError, PhigateError
 from phigate.streams.broker import lifeline
@@ -34,7 +34,6 @@ _JAVA_OPTIONS = (
 
 _SINGLE_NODE = {
     "process.roles": "broker,controller",
-    "node.id": "1",
     "controller.listener.names": "CONTROLLER",
     "inter.broker.listener.name": "PLAINTEXT",
     # A topic made by a stray producer would have the wrong partition count and timestamp type.
@@ -65,11 +64,24 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+class Quorum(NamedTuple):
+    """What the nodes of one cluster share. Node N, counted from 1, has its controller on the Nth port."""
+
+    cluster_id: str
+    controller_ports: list[int]
+
+    @classmethod
+    def of(cls, nodes: int) -> Self:
+        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        return cls(cluster_id, [free_port() for _ in range(nodes)])
+
+
 class LocalBroker:
     """Apache Kafka on loopback, with its topics under `data`. It never outlives the process that started it.
 
     `port` 0 picks a free one. `config` adds to or replaces the server's properties, and `listeners` adds listeners
-    as {security protocol: port}. Use it as a context manager, or call `start` and `stop`.
+    as {security protocol: port}. Use it as a context manager, or call `start` and `stop`. `LocalCluster` gives the
+    other arguments.
     """
 
     def __init__(
@@ -79,10 +91,16 @@ class LocalBroker:
         *,
         config: Mapping[str, str] | None = None,
         listeners: Mapping[str, int] | None = None,
+        node: int = 1,
+        quorum: Quorum | None = None,
+        java_options: Sequence[str] = (),
     ) -> None:
         self.data = Path(data).resolve()
         self.port = port or free_port()
         self.log_file = self.data / "kafka.log"
+        self.node = node
+        self._quorum = quorum
+        self._java_options = [*_JAVA_OPTIONS, *java_options]
         self._config = dict(config or {})
         self._listeners = {"PLAINTEXT": self.port, **(listeners or {})}
         self._process: subprocess.Popen[bytes] | None = None
@@ -96,16 +114,23 @@ class LocalBroker:
     def running(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
+    @property
+    def pid(self) -> int | None:
+        """Of the small process that supervises the broker's JVM."""
+        return self._process.pid if self._process else None
+
     def start(self) -> Self:
         """Returns when the broker takes requests. Topics that `data` already holds are kept."""
         self._check_port()
-        java = [str(find_java()), *_JAVA_OPTIONS, "-cp", os.pathsep.join(map(str, kafka_jars()))]
-        properties = self._write_properties()
+        java = [str(find_java()), *self._java_options, "-cp", os.pathsep.join(map(str, kafka_jars()))]
+        quorum = self._quorum or Quorum.of(1)
+        properties = self._write_properties(quorum)
         if not (self.data / "logs" / "meta.properties").exists():
-            self._format(java, properties)
+            self._format(java, properties, quorum.cluster_id)
         with self.log_file.open("wb") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-S", lifeline.__file__, *java, "kafka.Kafka", properties],
+                bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -127,6 +152,13 @@ class LocalBroker:
         """Ends the broker at once, as a crash would."""
         self._end(lifeline.KILL)
 
+    def freeze(self) -> None:
+        """Suspends the broker until `thaw`. Its sockets stay open, as in a long pause for garbage collection."""
+        self._tell(lifeline.FREEZE)
+
+    def thaw(self) -> None:
+        self._tell(lifeline.THAW)
+
     def restart(self) -> None:
         """Stops the broker and starts it again with the same topics and address."""
         self.stop()
@@ -144,6 +176,10 @@ class LocalBroker:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
+    def _tell(self, message: bytes) -> None:
+        if self._process is not None and self._process.stdin is not None:
+            self._process.stdin.write(message)
+
     def _end(self, message: bytes | None) -> None:
         if self._process is not None:
             self._process.communicate(message)
@@ -155,14 +191,15 @@ class LocalBroker:
         except OSError as error:
             raise InputError(f"cannot listen on {self.address}: {os.strerror(error.errno or 0)}") from error
 
-    def _write_properties(self) -> Path:
-        controller = f"{HOST}:{free_port()}"
+    def _write_properties(self, quorum: Quorum) -> Path:
+        controllers = {node: f"{HOST}:{port}" for node, port in enumerate(quorum.controller_ports, 1)}
         listeners = ",".join(f"{protocol}://{HOST}:{port}" for protocol, port in self._listeners.items())
         settings = {
             **_SINGLE_NODE,
+            "node.id": str(self.node),
             "log.dirs": str(self.data / "logs"),
-            "controller.quorum.voters": f"1@{controller}",
-            "listeners": f"{listeners},CONTROLLER://{controller}",
+            "controller.quorum.voters": ",".join(f"{node}@{address}" for node, address in controllers.items()),
+            "listeners": f"{listeners},CONTROLLER://{controllers[self.node]}",
             "advertised.listeners": listeners,
             "listener.security.protocol.map": ",".join(
                 ["CONTROLLER:PLAINTEXT", *(f"{p}:{p}" for p in self._listeners)]
@@ -177,8 +214,7 @@ class LocalBroker:
             raise InputError(f"cannot keep the broker's data in {self.data}: {error.strerror}") from error
         return path
 
-    def _format(self, java: list[str], properties: Path) -> None:
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+    def _format(self, java: list[str], properties: Path, cluster: str) -> None:
         command = [*java, "-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", "format", f"--cluster-id={cluster}"]
         with self.log_file.open("wb") as log:
             if subprocess.run([*command, "--config", properties], stdout=log, stderr=log).returncode:
