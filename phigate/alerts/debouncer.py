@@ -26,7 +26,7 @@ class _Waiting(NamedTuple):
     """Whether the receiver may have heard of a recovery already."""
 
 
-class Damper:
+class Debouncer:
     def __init__(self) -> None:
         self._worlds: dict[str, _Waiting] = {}
         self._oldest = float("inf")

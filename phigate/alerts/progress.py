@@ -7,7 +7,7 @@ Nothing is stored but a bookmark, which is committed as the group's offset. A ne
 from collections import OrderedDict
 from typing import NamedTuple, Self
 
-from phigate.alerts.damper import Damper
+from phigate.alerts.debouncer import Debouncer
 from phigate.models.messages import Alert
 
 REMEMBERED_IDS = 10_000
@@ -15,7 +15,7 @@ REMEMBERED_IDS = 10_000
 
 class Bookmark(NamedTuple):
     offset: int
-    """Every record before it was delivered, dropped, or waits in the damper."""
+    """Every record before it was delivered, dropped, or waits in the debouncer."""
     start: int
     settled: float = 0.0
     """Recoveries that began by this time were delivered."""
@@ -40,14 +40,14 @@ class Progress:
     def __init__(self, resumed: Bookmark, settle: float) -> None:
         self._start = resumed.start
         self._settle = settle
-        self._damper = Damper()
+        self._debouncer = Debouncer()
         self._seen: OrderedDict[str, None] = OrderedDict()
         self._offset = resumed.offset
         self._settled = resumed.settled
 
     @property
     def bookmark(self) -> Bookmark:
-        start, waiting = max(self._start, self._offset - REMEMBERED_IDS), self._damper.first_offset
+        start, waiting = max(self._start, self._offset - REMEMBERED_IDS), self._debouncer.first_offset
         return Bookmark(self._offset, start if waiting is None else min(start, waiting), self._settled)
 
     def recall(self, alert: Alert | None, at: float, offset: int) -> None:
@@ -56,8 +56,8 @@ class Progress:
 
     def resume(self) -> None:
         """Ends the recall."""
-        self._damper.release(self._settled)
-        self._damper.doubt()
+        self._debouncer.release(self._settled)
+        self._debouncer.doubt()
 
     def take(self, alert: Alert | None, at: float, offset: int) -> list[Alert]:
         """What to deliver for the next record, written at `at`. None stands for a record that is no alert."""
@@ -68,7 +68,7 @@ class Progress:
         """The recoveries that have lasted. Every record written before `now` should have been taken."""
         cutoff = max(self._settled, now - self._settle)
         # Moved only with a delivery, and so with a commit: after a crash the same records must meet the same value.
-        if released := self._damper.release(cutoff):
+        if released := self._debouncer.release(cutoff):
             self._settled = cutoff
         return released
 
@@ -78,4 +78,4 @@ class Progress:
         self._seen[alert.id] = None
         if len(self._seen) > REMEMBERED_IDS:
             self._seen.popitem(last=False)
-        return self._damper.admit(alert, at, offset)
+        return self._debouncer.admit(alert, at, offset)

@@ -67,7 +67,7 @@ class Relay(ConsumerRebalanceListener):  # type: ignore[misc]
             # Waiting out a receiver's outage is no reason to leave the group.
             max_poll_interval_ms=2**31 - 1,
         )
-        async with aiohttp.ClientSession(trust_env=True) as self._session:
+        async with aiohttp.ClientSession() as self._session:
             try:
                 with self._settings.connection.explaining_errors():
                     await self._subscribe()

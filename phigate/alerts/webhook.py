@@ -3,9 +3,12 @@
 import base64
 import hashlib
 import hmac
+import itertools
 import time
+import urllib.request
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import aiohttp
 from yarl import URL
@@ -14,7 +17,7 @@ from phigate.alerts.slack import webhook_body
 from phigate.models.errors import InputError
 from phigate.models.messages import Alert
 
-TIMEOUT_SECONDS = 10
+TIMEOUT_SECONDS = 30
 _KEY_BYTES = 16
 
 
@@ -60,13 +63,24 @@ class Webhook:
         """Tells webhooks apart without giving their URLs away."""
         return hashlib.sha256(self.url.encode()).hexdigest()[:12]
 
+    @classmethod
+    def each_of(cls, urls: Sequence[str], secrets: Sequence[str]) -> list[Self]:
+        """A webhook for each distinct URL. The secrets are none, one for all, or one for each URL in order."""
+        keys: list[bytes | None] = [signing_key(secret) for secret in secrets]
+        if len(secrets) not in (0, 1, len(urls)):
+            raise InputError(
+                f"there are {len(secrets)} webhook secrets for {len(urls)} webhooks: give one secret for each, in order"
+            )
+        key_by_url = dict(zip(map(str.strip, urls), itertools.cycle(keys or [None])))
+        return [cls(url, key) for url, key in key_by_url.items()]
+
     async def post(self, session: aiohttp.ClientSession, alert: Alert) -> Failure | None:
         """Only a 2xx answer is a delivery. A redirect is not followed, as it could lead anywhere."""
         body, timeout = webhook_body(alert), aiohttp.ClientTimeout(total=TIMEOUT_SECONDS)
         headers = self._headers(alert, body)
         try:
             async with session.post(
-                self.url, data=body, headers=headers, timeout=timeout, allow_redirects=False
+                self.url, data=body, headers=headers, timeout=timeout, allow_redirects=False, proxy=self._proxy()
             ) as response:
                 if 200 <= response.status < 300:
                     return None
@@ -75,6 +89,14 @@ class Webhook:
         except (aiohttp.ClientError, TimeoutError) as error:
             # The error's own text may quote the URL.
             return Failure(type(error).__name__)
+
+    def _proxy(self) -> str | None:
+        """From the proxy variables. aiohttp's `trust_env` reads them too, but also sends passwords from `.netrc`."""
+        url = URL(self.url)
+        proxy = urllib.request.getproxies().get(url.scheme)
+        if not proxy or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
 
     def _headers(self, alert: Alert, body: bytes) -> dict[str, str]:
         # An alert's id holds its world's name, which may not be fit for a header.

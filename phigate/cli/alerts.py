@@ -39,18 +39,19 @@ _SECONDS: dict[str, Any] = {"type": click.FloatRange(0, 10**9), "metavar": "SECO
 def command(urls: tuple[str, ...], log_level: str, log_format: str, **settings: Any) -> None:
     """Deliver alerts to webhooks, such as Slack's, until stopped.
 
-    Each webhook goes on from where it stopped. With PHIGATE_WEBHOOK_SECRET set, every request is signed.
+    Each webhook goes on from where it stopped. To sign the requests, set PHIGATE_WEBHOOK_SECRET to one secret for each
+    webhook, in order, with spaces between them.
     """
     from phigate.alerts import Relay, RelaySettings, Webhook
-    from phigate.alerts.webhook import signing_key
     from phigate.streams.worker.logs import configure_logging
 
     configure_logging(log_level, as_json=log_format == "json")
-    secret = os.environ.get("PHIGATE_WEBHOOK_SECRET")
-    key = signing_key(secret) if secret else None
-    relays = [Relay(Webhook(url, key), RelaySettings(**settings)) for url in dict.fromkeys(map(str.strip, urls))]
-    if key is None:
+    secrets = os.environ.get("PHIGATE_WEBHOOK_SECRET", "").split()
+    relays = [Relay(webhook, RelaySettings(**settings)) for webhook in Webhook.each_of(urls, secrets)]
+    if not secrets:
         log.warning("requests are not signed, since PHIGATE_WEBHOOK_SECRET is not set")
+    elif len(set(secrets)) < len(relays):
+        log.warning("receivers share a secret, so each can forge requests to another; give one secret for each webhook")
     asyncio.run(_serve(relays))
 
 

@@ -19,11 +19,6 @@ from tests.phigate.alerts.samples import Receiver, alert, change
 SECRET = "whsec_" + "c2VjcmV0" * 4
 
 
-@pytest.fixture(autouse=True)
-def no_proxy(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-
-
 @pytest.fixture
 def receiver():
     with Receiver() as receiver:
@@ -130,3 +125,12 @@ def test_a_workers_alerts_reach_each_webhook_signed_though_one_is_down(connectio
     assert "s3cret" not in log
     for request in receiver.requests:
         standardwebhooks.Webhook(SECRET).verify(request.body, request.headers)
+
+
+async def test_a_password_in_netrc_is_not_sent_to_a_receiver(connection, receiver, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login me password made-up\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    await publish(connection, one := alert())
+    async with relaying(connection, receiver) as delivered:
+        await delivered(one)
+    assert "Authorization" not in receiver.requests[0].headers

@@ -74,3 +74,33 @@ def test_a_weak_or_misspelt_secret_is_refused_with_a_way_to_make_one(secret):
     )
     assert result.exit_code == 2
     assert "openssl rand" in result.stderr
+
+
+async def test_each_receiver_gets_requests_signed_with_its_own_secret():
+    secrets = [SECRET, "whsec_" + "b3RoZXIh" * 4]
+    with Receiver() as first, Receiver() as second:
+        async with aiohttp.ClientSession() as session:
+            for webhook in Webhook.each_of([first.url, second.url], secrets):
+                await webhook.post(session, alert())
+    for [request], own, other in zip([first.requests, second.requests], secrets, secrets[::-1], strict=True):
+        standardwebhooks.Webhook(own).verify(request.body, request.headers)
+        with pytest.raises(standardwebhooks.WebhookVerificationError):
+            standardwebhooks.Webhook(other).verify(request.body, request.headers)
+
+
+def test_secrets_that_do_not_pair_with_the_webhooks_are_refused():
+    variables = {"PHIGATE_WEBHOOK_SECRET": f"{SECRET} {SECRET}", "PHIGATE_WEBHOOK": "http://127.0.0.1"}
+    result = CliRunner().invoke(main, ["alerts"], env=variables)
+    assert result.exit_code == 2
+    assert "2 webhook secrets for 1 webhooks" in result.stderr
+
+
+@pytest.mark.parametrize("scheme", ["http://", ""])
+async def test_the_proxy_variables_are_honoured(monkeypatch, scheme):
+    with Receiver() as proxy, Receiver() as receiver:
+        monkeypatch.setenv("http_proxy", scheme + proxy.url.split("/")[2])
+        await post(receiver, alert())
+        monkeypatch.setenv("no_proxy", "")
+        await post(receiver, alert())
+    assert [request.path for request in receiver.requests] == ["/hooks/s3cret"]
+    assert [request.path for request in proxy.requests] == [receiver.url]
