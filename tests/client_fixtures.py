@@ -1,7 +1,9 @@
 """A pytest plugin: one worker that the client's tests and the docs' examples share, and gates on each transport."""
 
+import queue
 import uuid
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,7 @@ from phigate.models.policy.file import parse_policy
 from phigate.streams.kafka import Connection
 from tests.kafka_fixtures import WorkerProcess
 
+SHOP_SERVER = str(Path(__file__).parent / "phigate/mcp/shop_server.py")
 SHOP = """
 budget: 1000
 unknownTools: score
@@ -83,6 +86,20 @@ def gate(connect):
     with connect(Gate) as gate:
         gate.set_policy(parse_policy(SHOP))
         yield gate
+
+
+@pytest.fixture
+def outcomes(local_gate, monkeypatch):
+    """A queue of the outcome events that `local_gate` has applied."""
+    transport, applied = local_gate._exchange.transport, queue.Queue()
+
+    async def send(encoded, send=transport.send):
+        await send(encoded)
+        if encoded.event.type == "outcome":
+            applied.put(encoded.event)
+
+    monkeypatch.setattr(transport, "send", send)
+    return applied
 
 
 @pytest.fixture

@@ -5,25 +5,24 @@ import functools
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from phigate.client.gate import AsyncGate
+from phigate.client import calls, control
+from phigate.client.base import BaseGate
+from phigate.client.client import Client
 from phigate.client.loops import OwnLoop
-from phigate.client.scope import Scope
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def _blocking(
-    method: Callable[Concatenate[AsyncGate, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate["Gate", P], T]:
+def _blocking(method: Callable[Concatenate[Client, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[Client, P], T]:
     @functools.wraps(method)
-    def call(self: "Gate", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._loop.block_on(method(self._as_async(), *args, **kwargs))
+    def call(gate: Client, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return gate._loop.block_on(method(gate, *args, **kwargs))
 
     return call
 
 
-class Gate(Scope):
+class Gate(BaseGate):
     """The gate for any program. Make one with `local`, `kafka` or `http`. Threads may share it.
 
     It has AsyncGate's calls, blocking. `guard`, `attempt` and the subscriptions also serve async code, on any loop.
@@ -31,19 +30,25 @@ class Gate(Scope):
 
     _loop: OwnLoop
 
-    propose = _blocking(AsyncGate.propose)
-    report = _blocking(AsyncGate.report)
-    claim = _blocking(AsyncGate.claim)
-    delete = _blocking(AsyncGate.delete)
-    link = _blocking(AsyncGate.link)
-    unlink = _blocking(AsyncGate.unlink)
-    open_session = _blocking(AsyncGate.open_session)
-    close_session = _blocking(AsyncGate.close_session)
-    branch = _blocking(AsyncGate.branch)
-    prompt_context = _blocking(AsyncGate.prompt_context)
-    approve = _blocking(AsyncGate.approve)
-    resolve = _blocking(AsyncGate.resolve)
-    set_policy = _blocking(AsyncGate.set_policy)
+    propose = _blocking(calls.propose)
+    plan = _blocking(calls.plan)
+    report = _blocking(calls.report)
+    claim = _blocking(calls.claim)
+    delete = _blocking(calls.delete)
+    link = _blocking(calls.link)
+    unlink = _blocking(calls.unlink)
+    open_session = _blocking(calls.open_session)
+    close_session = _blocking(calls.close_session)
+    message = _blocking(calls.message)
+    branch = _blocking(calls.branch)
+    prompt_context = _blocking(calls.prompt_context)
+
+    approve = _blocking(control.approve)
+    deny = _blocking(control.deny)
+    resolve = _blocking(control.resolve)
+    halt = _blocking(control.halt)
+    resume = _blocking(control.resume)
+    set_policy = _blocking(control.set_policy)
 
     def close(self) -> None:
         """Sends the outcomes that are on their way, and disconnects. It does nothing on a gate from `scoped`.
@@ -67,8 +72,3 @@ class Gate(Scope):
 
     def _new_loop(self) -> OwnLoop:
         return OwnLoop(at_start=lambda: atexit.register(self.close))
-
-    def _as_async(self) -> AsyncGate:
-        twin = object.__new__(AsyncGate)
-        vars(twin).update(vars(self))
-        return twin

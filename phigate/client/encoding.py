@@ -1,20 +1,19 @@
 """Python values into events. They are checked as the gate will check them, so a mistake is raised at its call."""
 
 import json
-from collections.abc import Iterator, Mapping
-from dataclasses import fields as dataclass_fields
-from dataclasses import is_dataclass
-from decimal import Decimal
 from functools import cache
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
-from pydantic_core import to_jsonable_python
 
 from phigate.models.errors import EventError
-from phigate.models.events import Event
+from phigate.models.events import Event, new_id
 from phigate.models.wire import parse_event
+from phigate.results import ToolResult
+from phigate.results.plain import simpler
+
+NULL = object()
+"""A field whose value is null, where None would leave the field out."""
 
 
 class Encoded(NamedTuple):
@@ -34,19 +33,13 @@ def encode(kind: str, **fields: Any) -> Encoded:
     return Encoded(parse_event(raw), raw)
 
 
+def encode_outcome(world: str, action: str, ending: ToolResult) -> Encoded:
+    fields = ending.fields() | {"ok": NULL if ending.ok is None else ending.ok}
+    return encode("outcome", world=world, id=new_id(), action=action, **fields)
+
+
 def _plain(value: Any) -> Any:
-    # pydantic writes a Decimal as text, which a rule could not compare with a number.
-    if isinstance(value, Decimal):
-        return float(value)
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, Iterator):
-        raise TypeError(f"reading a {type(value).__name__} would use it up")
-    if isinstance(value, BaseModel):
-        return value.model_dump()
-    if is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclass_fields(value)}
-    return to_jsonable_python(value)
+    return None if value is NULL else simpler(value)
 
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain)

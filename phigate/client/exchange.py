@@ -6,36 +6,42 @@ for it, at a deadline or by cancellation, reports that it failed, which undoes a
 
 import asyncio
 import logging
-import random
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
 import orjson
+from cachetools import LRUCache
+from tenacity import AsyncRetrying, retry_if_exception_type, wait_random_exponential
 
-from phigate.client.encoding import Encoded, encode
+from phigate.client.encoding import Encoded, encode_outcome
 from phigate.client.errors import GateUnavailable, NoDecision
 from phigate.client.loops import CLOSED
-from phigate.client.recent import Recent
 from phigate.client.transport import Transport
 from phigate.models.errors import InputError
-from phigate.models.events import Action, new_id
-from phigate.models.messages import Decision, ReportedOutcome
+from phigate.models.events import Action, Plan
+from phigate.models.messages import Decision, Output, ReportedOutcome, Topic
 from phigate.models.wire import digest
+from phigate.results import ToolResult
 
 T = TypeVar("T")
 log = logging.getLogger("phigate.client")
 
 # How long an outcome is offered to a gate that cannot be reached.
 REPORT_SECONDS = 600
-_NOT_RUN = ReportedOutcome(ok=False, result={"error": "not run"})
+# The size of each of the client's caches, so that one which runs for months does not grow.
+REMEMBERED = 10_000
+NOT_RUN = ToolResult(ok=False, result={"error": "not run"})
+_BACKOFF = AsyncRetrying(
+    retry=retry_if_exception_type(GateUnavailable), wait=wait_random_exponential(multiplier=0.05, min=0.025, max=2)
+)
 
 
-class Proposal:
-    """An action that waits for its decision. It is `named` if its caller chose the id, which may therefore recur."""
+class Pending:
+    """An action or a plan that waits for its decision. It is `named` if its caller chose the id, which may recur."""
 
-    def __init__(self, action: Action, named: bool) -> None:
+    def __init__(self, action: Action | Plan, named: bool) -> None:
         self.action = action
         self.named = named
         self.key = (action.world, action.id)
@@ -43,6 +49,7 @@ class Proposal:
         self.latest: Decision | None = None
         self.decided = asyncio.Event()
         self.settled = asyncio.Event()
+        """Set when no approval can change the decision."""
         self.id_taken = False
 
     def offer(self, decision: Decision) -> None:
@@ -54,8 +61,14 @@ class Proposal:
             # The gate keeps no invalid action, so anything that it holds under this id is another's.
             taken = any(reason.code == "invalid" for reason in decision.reasons)
             self.id_taken |= taken
-            if decision.allowed or decision.outcome or taken:
+            if taken or not self.open or any(reason.final for reason in decision.reasons):
                 self.settled.set()
+
+    @property
+    def open(self) -> bool:
+        """Whether it stands blocked, with no end in the gate."""
+        latest = self.latest
+        return latest is not None and not (latest.allowed or latest.outcome or latest.denial)
 
 
 class Exchange:
@@ -64,16 +77,19 @@ class Exchange:
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
         transport.on_decision = self._on_decision
-        self.used: Recent[tuple[str, str], bool] = Recent()
+        self.used: LRUCache[tuple[str, str], bool] = LRUCache(REMEMBERED)
         """The named actions whose allow a caller has had, and whether a guard ran a tool on it."""
-        self._withdrawn: Recent[tuple[str, str], bool] = Recent()
+        self.told: LRUCache[tuple[str, str, int], bool] = LRUCache(REMEMBERED)
+        """The world, session and hash of each user's message that a hook has passed on."""
+        self._withdrawn: LRUCache[tuple[str, str], bool] = LRUCache(REMEMBERED)
         """The named actions that this client has reported as not run."""
-        self._waiting: dict[str, dict[str, list[Proposal]]] = {}
+        self._waiting: dict[str, dict[str, list[Pending]]] = {}
         self._limits: set[asyncio.Timeout] = set()
         self._reports: set[asyncio.Task[None]] = set()
         self._readers: set[asyncio.Task[None]] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
+        self._disconnected = False
         self._trouble = ""
         self._name: str | None = None
 
@@ -93,17 +109,25 @@ class Exchange:
 
     async def persist(self, call: Callable[[], Awaitable[T]]) -> T:
         """Calls until the gate can be reached."""
-        pause = 0.05
-        while True:
-            try:
-                result = await call()
-            except GateUnavailable as error:
-                self._trouble = str(error)
-                await asyncio.sleep(pause * random.uniform(0.5, 1))
-                pause = min(2 * pause, 2)
-            else:
-                self._trouble = ""
-                return result
+        # The first try stands apart, since it is on every call's path and nearly always the only one.
+        with suppress(GateUnavailable):
+            return await self._noting_trouble(call)
+        return await _BACKOFF.copy()(self._noting_trouble, call)
+
+    async def _noting_trouble(self, call: Callable[[], Awaitable[T]]) -> T:
+        try:
+            result = await call()
+        except GateUnavailable as error:
+            self._trouble = str(error)
+            raise
+        self._trouble = ""
+        return result
+
+    @asynccontextmanager
+    async def listening(self, topics: Sequence[Topic], world: str) -> AsyncIterator[AsyncIterator[Output]]:
+        """The transport's feed, opened as soon as the gate can be reached."""
+        async with AsyncExitStack() as stack:
+            yield await self.persist(lambda: stack.enter_async_context(self.transport.feed(topics, world)))
 
     async def name(self, seconds: float) -> str:
         """The agent's name where the caller gave none."""
@@ -116,31 +140,31 @@ class Exchange:
         await self.persist(partial(self.transport.send, encoded))
 
     async def decide(
-        self, encoded: Encoded, seconds: float, approval_seconds: float, withdraw: bool, named: bool
+        self, encoded: Encoded, seconds: float, approval_seconds: float = 0, withdraw: bool = False, named: bool = False
     ) -> Decision:
         """The action's own decision. After a block, it waits `approval_seconds` more for an allow.
 
         With `withdraw`, a block that stands is reported as not run, so that no later approval applies its effects.
         """
-        assert isinstance(encoded.event, Action)
+        assert isinstance(encoded.event, Action | Plan)
         self._check_usable()
-        with self._awaiting(Proposal(encoded.event, named)) as proposal:
+        with self._awaiting(Pending(encoded.event, named)) as pending:
             try:
                 async with self.within(seconds, "no decision"):
-                    await self._ask(encoded, proposal, patience=min(2, seconds / 4))
-                if approval_seconds and not proposal.settled.is_set():
-                    await self._await_approval(proposal, approval_seconds)
+                    await self._ask(encoded, pending, patience=min(2, seconds / 4))
+                if approval_seconds and not pending.settled.is_set():
+                    await self._await_approval(encoded, pending, approval_seconds)
             except InputError:
                 raise
             except BaseException as error:
-                self._give_up(proposal)
+                self._give_up(pending)
                 if isinstance(error, GateUnavailable):
-                    raise no_decision(proposal.action.name, error) from None
+                    raise no_decision(getattr(pending.action, "name", "the plan"), error) from None
                 raise
-        assert proposal.latest is not None
-        if withdraw and not proposal.settled.is_set() and (report := self._give_up(proposal)):
+        assert pending.latest is not None
+        if withdraw and pending.open and (report := self._give_up(pending)):
             await asyncio.wait([report], timeout=min(1, seconds))
-        return self._hand_over(proposal, proposal.latest)
+        return self._hand_over(pending, pending.latest)
 
     def report(self, outcome: Encoded, refusal_level: int = logging.WARNING) -> asyncio.Task[None]:
         """Sends an outcome in the background, where its caller's cancellation cannot reach it."""
@@ -165,6 +189,7 @@ class Exchange:
         for task in (tasks := [*self._reports, *self._readers]):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        self._disconnected = True
         await self.transport.close()
 
     def _check_usable(self) -> None:
@@ -175,14 +200,14 @@ class Exchange:
             raise InputError("an AsyncGate belongs to the event loop that first used it; a Gate serves any loop")
 
     @contextmanager
-    def _awaiting(self, proposal: Proposal) -> Iterator[Proposal]:
-        world, action = proposal.action.world, proposal.action.id
+    def _awaiting(self, pending: Pending) -> Iterator[Pending]:
+        world, action = pending.action.world, pending.action.id
         actions = self._waiting.setdefault(world, {})
-        actions.setdefault(action, []).append(proposal)
+        actions.setdefault(action, []).append(pending)
         try:
-            yield proposal
+            yield pending
         finally:
-            actions[action].remove(proposal)
+            actions[action].remove(pending)
             if not actions[action]:
                 del actions[action]
             if not actions:
@@ -194,66 +219,63 @@ class Exchange:
         try:
             data = orjson.loads(body)
             if data["world"] == world:
-                for proposal in actions.get(data["action"], ()):
-                    proposal.offer(Decision.model_validate(data))
+                for pending in actions.get(data["action"], ()):
+                    pending.offer(Decision.model_validate(data))
         except (ValueError, TypeError, KeyError):
             log.warning("ignored a message that is not a decision: %r", body[:200])
 
-    async def _ask(self, encoded: Encoded, proposal: Proposal, patience: float) -> None:
-        while not proposal.decided.is_set():
+    async def _ask(self, encoded: Encoded, pending: Pending, patience: float) -> None:
+        while not pending.decided.is_set():
             await self.send(encoded)
-            if not proposal.decided.is_set():
+            if not pending.decided.is_set():
                 with suppress(TimeoutError):
                     async with asyncio.timeout(patience):
-                        await proposal.decided.wait()
+                        await pending.decided.wait()
             # Doubling, because silence more often means a backlog than a loss.
             patience *= 2
 
-    async def _await_approval(self, proposal: Proposal, seconds: float) -> None:
-        assert proposal.latest is not None
-        watch = partial(self.transport.watch, proposal.action.world, proposal.action.id, proposal.latest.revision)
+    async def _await_approval(self, encoded: Encoded, pending: Pending, seconds: float) -> None:
+        assert pending.latest is not None
+        watch = partial(self.transport.watch, encoded, pending.latest.revision)
         watcher = self.read(_logging_failure(partial(self.persist, watch), "stopped waiting for an approval"))
         try:
             with suppress(GateUnavailable, InputError):
                 async with self.within(seconds, "no approval"):
-                    await proposal.settled.wait()
+                    await pending.settled.wait()
         finally:
             watcher.cancel()
 
-    def _hand_over(self, proposal: Proposal, decision: Decision) -> Decision:
-        if not (proposal.named and decision.allowed and decision.outcome is None):
+    def _hand_over(self, pending: Pending, decision: Decision) -> Decision:
+        if not (pending.named and decision.allowed and decision.outcome is None):
             return decision
-        if proposal.key not in self._withdrawn:
-            self.used.setdefault(proposal.key, False)
+        if pending.key not in self._withdrawn:
+            self.used.setdefault(pending.key, False)
             return decision
         # This allow was made before our report of failure, which undoes it. That report is sent again, since the gate
         # refused it if it came before the action.
-        self._give_up(proposal)
-        return decision.model_copy(update={"outcome": _NOT_RUN})
+        self._give_up(pending)
+        return decision.model_copy(update={"outcome": ReportedOutcome(ok=False, result=NOT_RUN.result)})
 
-    def _give_up(self, proposal: Proposal) -> asyncio.Task[None] | None:
-        action = proposal.action
+    def _give_up(self, pending: Pending) -> asyncio.Task[None] | None:
+        action = pending.action
         # An outcome names only an id, so here it would undo an action that somebody else may be running.
-        if action.dry_run or proposal.id_taken or proposal.key in self.used:
+        if action.type == "plan" or action.dry_run or pending.id_taken or pending.key in self.used:
             return None
-        if proposal.named:
-            self._withdrawn[proposal.key] = True
+        if pending.named:
+            self._withdrawn[pending.key] = True
         # If the action never arrived, the gate refuses its outcome, and all is well.
-        return self.report(not_run(action.world, action.id), logging.DEBUG)
+        return self.report(encode_outcome(action.world, action.id, NOT_RUN), logging.DEBUG)
 
     async def _report(self, outcome: Encoded, refusal_level: int) -> None:
         try:
+            if self._disconnected:
+                raise InputError(CLOSED)
             async with asyncio.timeout(REPORT_SECONDS):
                 await self.send(outcome)
         except InputError as error:
-            log.log(refusal_level, "the gate objects to an outcome: %s", error)
+            log.log(refusal_level, "an outcome was not taken: %s", error)
         except (TimeoutError, asyncio.CancelledError):
             log.warning("an outcome did not reach the gate, so its lease will run out: %r", outcome.raw[:300])
-
-
-def not_run(world: str, action: str) -> Encoded:
-    """The outcome of an action that its agent will never run."""
-    return encode("outcome", world=world, id=new_id(), action=action, ok=False, result=_NOT_RUN.result)
 
 
 def no_decision(name: str, cause: GateUnavailable) -> NoDecision:

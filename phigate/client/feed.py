@@ -5,11 +5,11 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, Self, TypeVar
 
+from cachetools import LRUCache
 from pydantic import ValidationError
 
-from phigate.client.exchange import Exchange, log
+from phigate.client.exchange import REMEMBERED, Exchange, log
 from phigate.client.loops import Loop
-from phigate.client.recent import Recent
 from phigate.models.errors import InputError
 from phigate.models.messages import Alert, CoherenceUpdate, Decision, Message, Reject, Topic
 
@@ -28,7 +28,7 @@ class Copies:
     """Reads published messages, less the copies that retries and crashes cause."""
 
     def __init__(self) -> None:
-        self._seen: Recent[Hashable, bool] = Recent()
+        self._seen: LRUCache[Hashable, bool] = LRUCache(REMEMBERED)
 
     def first(self, topic: Topic, body: bytes) -> Message | None:
         """The message, unless it was seen before or cannot be read."""
@@ -124,7 +124,8 @@ class Feed(Generic[M]):
         async with self._exchange.transport.feed([self._topic], self._world) as outputs:
             on_live()
             async for output in outputs:
-                if (message := copies.first(output.topic, output.body)) is not None:
+                message = copies.first(output.topic, output.body)
+                if message is not None and not (isinstance(message, CoherenceUpdate) and message.receipt):
                     await self._room.acquire()
                     self._queue.put_nowait(message)
 

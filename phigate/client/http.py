@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, cast
 from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import orjson
@@ -32,6 +33,7 @@ class _NotFound(InputError):
 class HttpTransport(Transport):
     def __init__(self, url: str, token: str | None) -> None:
         self._url = _base_url(url)
+        self._proxy = proxy_for(self._url)
         token = token and token.strip()
         if token and not (token.isascii() and token.isprintable()):
             raise InputError("a token is one line of ASCII")
@@ -42,15 +44,16 @@ class HttpTransport(Transport):
         return (await self._get("me", [])).get("name") if "Authorization" in self._headers else None
 
     async def send(self, encoded: Encoded) -> None:
-        if encoded.event.type == "action":
+        if encoded.event.type in ("action", "plan"):
             decision = await self._call("POST", "actions", [("timeout", _WAIT_SECONDS)], encoded.raw)
             self.on_decision(encoded.event.world, decision)
         else:
             await self._call("POST", "events", [], encoded.raw)
 
-    async def watch(self, world: str, action: str, revision: int) -> None:
+    async def watch(self, action: Encoded, revision: int) -> None:
+        world, name = action.event.world, action.event.id
         while True:
-            query: Query = [("world", world), ("action", action), ("after", revision), ("timeout", _WAIT_SECONDS)]
+            query: Query = [("world", world), ("action", name), ("after", revision), ("timeout", _WAIT_SECONDS)]
             decision = await self._get("decision", query)
             self.on_decision(world, orjson.dumps(decision))
             if decision["revision"] <= revision:
@@ -109,11 +112,13 @@ class HttpTransport(Transport):
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         # No limit on connections: actions that wait for approval must not hold up the others.
         self._session = self._session or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), headers=self._headers, timeout=_TIMEOUT, read_bufsize=_LINE_BYTES
+            connector=aiohttp.TCPConnector(limit=0), proxy=self._proxy, timeout=_TIMEOUT, read_bufsize=_LINE_BYTES
         )
         try:
-            url = f"{self._url}/v1/{route}"
-            async with self._session.request(method, url, params=query, data=body, allow_redirects=False) as response:
+            # Not the session's own headers, which aiohttp would also show to a proxy when it opens a TLS tunnel.
+            async with self._session.request(
+                method, f"{self._url}/v1/{route}", params=query, data=body, headers=self._headers, allow_redirects=False
+            ) as response:
                 if response.status >= 300:
                     raise self._failure(response.status, await response.read())
                 yield response
@@ -131,6 +136,15 @@ class HttpTransport(Transport):
         if reason and status == 400:
             return EventError(reason)
         return _NotFound(message) if reason and status == 404 else InputError(message)
+
+
+def proxy_for(url: str) -> str | None:
+    """The proxy that the environment names for this URL. Not aiohttp's `trust_env`, which also sends `.netrc`."""
+    parts = urlsplit(url)
+    proxy = getproxies().get(parts.scheme)
+    if not proxy or proxy_bypass(parts.netloc) or proxy_bypass(parts.hostname or ""):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _base_url(url: str) -> str:

@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 
 import orjson
+from cachetools import LRUCache
 from pydantic import ValidationError
 
 from phigate.client.encoding import Encoded
 from phigate.client.errors import GateUnavailable
-from phigate.client.exchange import log
+from phigate.client.exchange import REMEMBERED, log
 from phigate.client.kafka_reader import Back, Layout, Place, Reader, reaching
-from phigate.client.recent import Recent
 from phigate.client.transport import Transport
 from phigate.models.messages import CoherenceUpdate, Output, Topic
 from phigate.streams.kafka import Connection, EventSender
@@ -87,7 +87,7 @@ class KafkaTransport(Transport):
         self._connection = connection
         self._sender: EventSender | None = None
         self._lock = asyncio.Lock()
-        self._updates: Recent[str, bytes] = Recent()
+        self._updates: LRUCache[str, bytes] = LRUCache(REMEMBERED)
         self._decisions = _Follower(connection, "decisions", 0, lambda out: self.on_decision(out.world, out.body))
         self._coherence = _Follower(connection, "coherence", COHERENCE_LOOK_BACK, self._keep_update)
 
@@ -95,7 +95,7 @@ class KafkaTransport(Transport):
         event = encoded.event
         with reaching(self._connection):
             sender = self._sender or await self._connect()
-            if event.type == "action":
+            if event.type in ("action", "plan"):
                 await self._decisions.follow(event.world)
             await sender.send(event.world, encoded.raw)
 

@@ -17,16 +17,26 @@ CLOSED = "the gate is closed"
 class CallersLoop:
     """The loop of an AsyncGate."""
 
+    def __init__(self) -> None:
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._thread = 0
+
     def block_on(self, work: Coroutine[Any, Any, T]) -> T:
         work.close()
         raise InputError("an AsyncGate cannot serve code that is not async; use a Gate, which serves both")
 
     async def wait_on(self, work: Coroutine[Any, Any, T]) -> T:
+        if self._loop is None:
+            self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
         return await work
 
     def call(self, function: Callable[[], object]) -> None:
         """Runs `function` on the loop, ahead of any later work, whatever is cancelled meanwhile."""
-        function()
+        if self._loop is None or (self._thread == threading.get_ident() and self._loop.is_running()):
+            function()
+        else:
+            with suppress(RuntimeError):
+                self._loop.call_soon_threadsafe(function)
 
 
 class _Threads(ThreadPoolExecutor):

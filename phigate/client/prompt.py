@@ -7,7 +7,9 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from phigate.client.recent import Recent
+from cachetools import LRUCache
+
+from phigate.client.exchange import REMEMBERED
 from phigate.models.messages import Band, CoherenceUpdate, Decision
 from phigate.models.views import WorldView
 
@@ -18,7 +20,7 @@ _ADVICE: dict[Band, str] = {
     "monitor": " Check the facts that an action rests on before you take it.",
     "pause": " Change nothing but what repairs it; read and re-verify first.",
 }
-_DOUBTS = {
+_SUSPICIONS = {
     "stale": "stale",
     "missing": "not known",
     "invalidated": "invalidated by another change",
@@ -27,7 +29,7 @@ _DOUBTS = {
 }
 
 
-class Doubt(NamedTuple):
+class Suspect(NamedTuple):
     """A claim to re-verify, and the code of the reason."""
 
     entity: str
@@ -39,22 +41,22 @@ class Briefing:
     """Remembers what decisions have said, since over Kafka that is all that a client knows of single claims."""
 
     def __init__(self) -> None:
-        self._latest: Recent[str, Decision] = Recent()
-        self._doubts: Recent[tuple[str, str], dict[str | None, list[Doubt]]] = Recent()
+        self._latest: LRUCache[str, Decision] = LRUCache(REMEMBERED)
+        self._suspects: LRUCache[tuple[str, str], dict[str | None, list[Suspect]]] = LRUCache(REMEMBERED)
 
     def decided(self, session: str, decision: Decision) -> None:
-        """A tool's newest decision replaces the doubts of its last."""
+        """A tool's newest decision replaces the suspects of its last."""
         self._latest[decision.world] = decision
-        by_tool = self._doubts.pop((decision.world, session), {})
+        by_tool = self._suspects.pop((decision.world, session), {})
         by_tool.pop(decision.name, None)
-        if doubts := list(_named_by(decision)):
-            by_tool = dict([(decision.name, doubts), *by_tool.items()][:LISTED])
+        if suspects := list(_named_by(decision)):
+            by_tool = dict([(decision.name, suspects), *by_tool.items()][:LISTED])
         if by_tool:
-            self._doubts[decision.world, session] = by_tool
+            self._suspects[decision.world, session] = by_tool
 
     def claimed(self, world: str, session: str, entity: str, attributes: Iterable[str]) -> None:
-        for doubts in self._doubts.get((world, session), {}).values():
-            doubts[:] = [d for d in doubts if d.entity != entity or d.attribute not in (None, *attributes)]
+        for suspects in self._suspects.get((world, session), {}).values():
+            suspects[:] = [d for d in suspects if d.entity != entity or d.attribute not in (None, *attributes)]
 
     def text(self, world: str, session: str, state: WorldView | CoherenceUpdate | None) -> str:
         known = [source for source in (state, self._latest.get(world)) if source is not None]
@@ -62,7 +64,7 @@ class Briefing:
         if known:
             lines += _summary(max(known, key=lambda source: source.at))
         seen = list(_shown_by(state)) if isinstance(state, WorldView) else []
-        blocked = [doubt for doubts in self._doubts.get((world, session), {}).values() for doubt in doubts]
+        blocked = [suspect for suspects in self._suspects.get((world, session), {}).values() for suspect in suspects]
         lines += _listing("Re-verify these before you rely on them:", seen)
         lines += _listing(
             "These caused a block. Re-verify them, unless you have since:", [d for d in blocked if d not in seen]
@@ -70,16 +72,16 @@ class Briefing:
         return "\n".join(lines)
 
 
-def _named_by(decision: Decision) -> Iterator[Doubt]:
+def _named_by(decision: Decision) -> Iterator[Suspect]:
     if not decision.allowed:
         for reason in decision.reasons:
-            if reason.code in _DOUBTS:
-                yield from (Doubt(entity, reason.attribute, reason.code) for entity in reason.entities)
+            if reason.code in _SUSPICIONS:
+                yield from (Suspect(entity, reason.attribute, reason.code) for entity in reason.entities)
 
 
-def _shown_by(view: WorldView) -> Iterator[Doubt]:
-    yield from (Doubt(open_.entity, open_.attribute, "contradiction") for open_ in view.contradictions)
-    yield from (Doubt(claim.entity, claim.attribute, "stale") for claim in view.stale_claims)
+def _shown_by(view: WorldView) -> Iterator[Suspect]:
+    yield from (Suspect(open_.entity, open_.attribute, "contradiction") for open_ in view.contradictions)
+    yield from (Suspect(claim.entity, claim.attribute, "stale") for claim in view.stale_claims)
 
 
 def _summary(state: WorldView | CoherenceUpdate | Decision) -> list[str]:
@@ -91,11 +93,13 @@ def _summary(state: WorldView | CoherenceUpdate | Decision) -> list[str]:
     ]
 
 
-def _listing(heading: str, doubts: list[Doubt]) -> list[str]:
-    lines = [f"- {_subject(doubt)}: {_DOUBTS[doubt.code]}" for doubt in list(dict.fromkeys(doubts))[:LISTED]]
+def _listing(heading: str, suspects: list[Suspect]) -> list[str]:
+    lines = [
+        f"- {_subject(suspect)}: {_SUSPICIONS[suspect.code]}" for suspect in list(dict.fromkeys(suspects))[:LISTED]
+    ]
     return [heading, *lines] if lines else []
 
 
-def _subject(doubt: Doubt) -> str:
-    names = [doubt.entity] if doubt.attribute is None else [doubt.attribute, doubt.entity]
+def _subject(suspect: Suspect) -> str:
+    names = [suspect.entity] if suspect.attribute is None else [suspect.attribute, suspect.entity]
     return " of ".join(json.dumps(name, ensure_ascii=not name.isprintable()) for name in names)

@@ -22,9 +22,9 @@ class Transport(ABC):
 
     @abstractmethod
     async def send(self, encoded: Encoded) -> None:
-        """Returns once the event is in the log. An action's decision goes to `on_decision`, now or later."""
+        """Returns once the event is in the log. The decision on an action or a plan goes to `on_decision`."""
 
-    async def watch(self, world: str, action: str, revision: int) -> None:
+    async def watch(self, action: Encoded, revision: int) -> None:
         """Passes on an action's later revisions until cancelled. Returns at once if they arrive unasked."""
         return
 

@@ -1,20 +1,71 @@
 """What the hooks share: which gate a run uses, and a tool call as the gate must see it."""
 
-import json
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from phigate.client import AsyncGate, Gate, GateUnavailable, NotAllowed
-from phigate.models.errors import EventError, InputError
+from phigate.client import AsyncGate, Attempt, Gate, GateUnavailable, NotAllowed, calls
+from phigate.models.errors import EventError
 
 GateSource = Gate | AsyncGate | Callable[[Any], Gate | AsyncGate]
 """A gate, or a function that picks one from the run's context object, such as one session for each conversation."""
 
+ContextSource = Mapping[str, Any] | Callable[[Any], Mapping[str, Any]] | None
+"""What rules see as `context`, or a function that takes it from the run's context object."""
+
 REFUSALS = (NotAllowed, EventError)
 """What goes back to the model. Anything else, such as a wrong token, is the program's fault and ends the run."""
+
+_in_tool = ContextVar("in_tool", default=False)
+
+
+@dataclass(frozen=True)
+class HookOptions:
+    """What a hook was made with."""
+
+    gate: GateSource
+    lease: float
+    wait_for_approval: float
+    context: ContextSource
+    user_messages: bool
+
+    def attempt(self, gate: Gate | AsyncGate, run_context: Any, name: str, arguments: Mapping[str, Any]) -> Attempt:
+        context = self.context(run_context) if callable(self.context) else self.context
+        return gate.attempt(
+            name, arguments, lease=self.lease, wait_for_approval=self.wait_for_approval, context=context
+        )
+
+    @property
+    def hears_user(self) -> bool:
+        """An agent that runs inside a tool gets its "user" messages from a model, and they are no origin."""
+        return self.user_messages and not _in_tool.get()
+
+
+@contextmanager
+def in_tool() -> Iterator[None]:
+    token = _in_tool.set(True)
+    try:
+        yield
+    finally:
+        _in_tool.reset(token)
+
+
+async def pass_on(gate: Gate | AsyncGate, texts: Sequence[str]) -> None:
+    """Sends the user's messages that the session has not had. Runs on the gate's loop.
+
+    A message that is lost can only make a rule stricter, so a failure is left for the action to meet.
+    """
+    told = gate._exchange.told
+    with suppress(GateUnavailable):
+        for text in texts:
+            if text and not told.get(key := (gate.world, gate.session, hash(text))):
+                with suppress(EventError):
+                    await calls.message(gate, text)
+                told[key] = True
 
 
 def gate_for(source: GateSource, context: Any) -> Gate | AsyncGate:
@@ -36,25 +87,15 @@ def as_received(schema: object, arguments: Mapping[str, Any]) -> dict[str, Any]:
     return dict(arguments)
 
 
-def as_data(output: Any) -> Any:
-    """A result as the policy's `observes` reads it: frameworks turn a tool's dict into JSON text."""
-    if isinstance(output, str) and output.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            return json.loads(output)
-    return output
-
-
 def context_now(gate: Gate | AsyncGate) -> str:
     """The prompt context, or nothing while the gate is unreachable: a model may still talk, and its tools stay shut."""
-    if isinstance(gate, AsyncGate):
-        raise InputError("an AsyncGate cannot serve code that is not async; use a Gate, which serves both")
     with suppress(GateUnavailable):
-        return gate.prompt_context()
+        return gate._loop.block_on(calls.prompt_context(gate))
     return ""
 
 
 async def context_soon(gate: Gate | AsyncGate) -> str:
     """`context_now` for async code."""
     with suppress(GateUnavailable):
-        return await gate._loop.wait_on(gate._as_async().prompt_context())
+        return await gate._loop.wait_on(calls.prompt_context(gate))
     return ""

@@ -61,7 +61,7 @@ def test_a_poll_cannot_free_the_slot_while_the_tool_runs(local_gate):
 
 
 @pytest.mark.parametrize("kind", [Gate, AsyncGate])
-async def test_cancellation_at_any_moment_gives_the_slot_back(kind):
+async def test_cancellation_at_any_moment_before_the_tool_starts_gives_the_slot_back(kind):
     gate = kind.local(parse_policy(SHOP), timeout=60)
 
     for turns in range(40):
@@ -69,14 +69,14 @@ async def test_cancellation_at_any_moment_gives_the_slot_back(kind):
 
         async def deploy(world=world):
             async with world.attempt("deploy", effects=deploying(1)):
-                await asyncio.Future()
+                raise NotImplementedError("it started, and changed nothing")
 
         task = asyncio.create_task(deploy())
         for _ in range(turns):
             await asyncio.sleep(0)
             time.sleep(0.00002)  # noqa: ASYNC251 - lets a Gate's own thread advance by a little
         task.cancel()
-        with pytest.raises(asyncio.CancelledError):
+        with pytest.raises((asyncio.CancelledError, NotImplementedError)):
             await task
         async with asyncio.timeout(30):
             while not await allowed(world):  # noqa: ASYNC110 - the report is sent in the background
@@ -89,10 +89,10 @@ async def allowed(gate):
     return await decision if isinstance(gate, AsyncGate) else decision
 
 
-async def test_an_async_tool_that_is_cancelled_is_reported_as_failed(async_gate):
+async def test_an_async_tool_that_is_cancelled_is_unknown_and_does_not_run_again(async_gate):
     started = asyncio.Event()
 
-    @async_gate.guard(effects=deploying)
+    @async_gate.guard(effects=deploying, action_id="d")
     async def deploy(number):
         started.set()
         await asyncio.Future()
@@ -103,7 +103,8 @@ async def test_an_async_tool_that_is_cancelled_is_reported_as_failed(async_gate)
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task
-    assert await allowed(async_gate)
+    with pytest.raises(AlreadyRan, match="may have run"):
+        await deploy(1)
 
 
 def test_an_action_with_an_outcome_never_runs_again(gate):

@@ -1,4 +1,6 @@
 import asyncio
+import threading
+from datetime import UTC, datetime
 from typing import Annotated
 
 import pytest
@@ -6,7 +8,7 @@ from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
-from langchain_core.tools import tool
+from langchain_core.tools import BaseTool, StructuredTool, tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, ToolNode
 from pydantic import BaseModel, Field, field_validator
@@ -168,3 +170,76 @@ def test_while_the_gate_is_down_the_model_is_told_and_no_tool_runs(shop, unused_
         messages = create_agent(Clerk(), shop[0], middleware=[GateMiddleware(gate)]).invoke(REQUEST)["messages"]
     assert "cancel_order did not run" in messages[-1].text
     assert shop[1] == []
+
+
+def run_async(gate, tools, call):
+    hook = GateMiddleware(gate)
+    node = ToolNode(tools, wrap_tool_call=hook.wrap_tool_call, awrap_tool_call=hook.awrap_tool_call)
+    graph = StateGraph(MessagesState).add_node("tools", node).add_edge(START, "tools").compile()
+    return graph.ainvoke({"messages": [call]})
+
+
+def tool_kinds(work, **options):
+    """The ways in which LangChain lets one write a tool called `work`."""
+
+    async def awaited():
+        return work()
+
+    class Work(BaseTool):
+        def _run(self, run_manager=None):
+            assert run_manager is not None
+            return work()
+
+    settings = {"name": "work", "description": "Works.", **options}
+    return {
+        "function": StructuredTool.from_function(lambda: work(), **settings),
+        "coroutine": StructuredTool.from_function(coroutine=awaited, **settings),
+        "subclass": Work(**settings),
+    }
+
+
+ROW = {"status": "open", "created": datetime(2026, 3, 1, tzinfo=UTC)}
+
+
+@pytest.mark.parametrize("kind", ["function", "coroutine", "subclass"])
+@pytest.mark.parametrize(
+    ("returned", "options"), [(ROW, {}), (("It is open.", ROW), {"response_format": "content_and_artifact"})]
+)
+async def test_the_gate_gets_the_tools_object_and_not_its_text(local_gate, outcomes, kind, returned, options):
+    await run_async(local_gate, [tool_kinds(lambda: returned, **options)[kind]], calling("work"))
+    assert outcomes.get_nowait().result == {"status": "open", "created": "2026-03-01T00:00:00Z"}
+
+
+def test_a_timeout_that_is_turned_into_text_is_still_unknown(local_gate, outcomes):
+    def work():
+        raise TimeoutError
+
+    reply = run_node(local_gate, [tool_kinds(work)["function"]], calling("work"), handle_tool_errors=True)
+    assert (reply.status, outcomes.get_nowait().ok) == ("error", None)
+
+
+def test_wrong_arguments_are_a_failure(local_gate, outcomes, shop):
+    assert run_node(local_gate, shop[0], calling("get_order")).status == "error"
+    assert outcomes.get_nowait().ok is False
+
+
+@pytest.mark.parametrize("kind", ["function", "subclass"])
+async def test_a_sync_tool_that_outlives_its_cancelled_run_reports_when_it_returns(local_gate, outcomes, kind):
+    started, release = threading.Event(), threading.Event()
+    work = tool_kinds(lambda: started.set() or release.wait(30))[kind]
+    run = asyncio.create_task(run_async(local_gate, [work], calling("work")))
+    await asyncio.to_thread(started.wait, 30)
+    run.cancel()
+    await asyncio.wait([run])
+    assert outcomes.empty()
+    release.set()
+    assert outcomes.get(timeout=30).ok is True
+
+
+def test_the_block_of_a_return_direct_tool_goes_to_the_model_and_is_not_the_answer(local_gate, shop):
+    tools, ran = shop
+    tools[1].return_direct = True
+    local_gate.claim("order:7", {"status": "open"}, observed_at=an_hour_ago())
+    messages = create_agent(Clerk(), tools, middleware=[GateMiddleware(local_gate)]).invoke(REQUEST)["messages"]
+    assert messages[2].response_metadata == {"phigate": {"ran": False}}
+    assert (ran, messages[-1].type, messages[-1].text) == (["get_order", "cancel_order"], "tool", "cancelled")

@@ -1,13 +1,17 @@
 import asyncio
+import sys
+import threading
 
 import pytest
-from agents import Agent, Runner, WebSearchTool, function_tool, set_tracing_disabled
+from agents import Agent, Runner, UserError, WebSearchTool, function_tool, handoff, set_tracing_disabled
+from agents.mcp import MCPServerStdio
 from agents.testing import ScriptedModel, assistant_message, function_call
 from pydantic import BaseModel
 
-from phigate.integrations.openai_agents import guard_tools, with_prompt_context
+from phigate.client import Blocked
+from phigate.integrations.openai_agents import guard_agent, guard_tools, with_prompt_context
 from phigate.models.errors import InputError
-from tests.client_fixtures import an_hour_ago, believes
+from tests.client_fixtures import SHOP_SERVER, an_hour_ago, believes
 
 set_tracing_disabled(True)
 
@@ -78,11 +82,11 @@ async def test_an_error_that_ends_the_run_undoes_the_effects(local_gate):
     assert believes(local_gate, "order:broken", "status", "open")
 
 
-async def test_a_tool_that_times_out_undoes_the_effects(local_gate):
+async def test_an_async_tool_that_times_out_is_unknown(local_gate, outcomes):
     local_gate.claim("order:slow", {"status": "open"})
     turns = await run(local_gate, shop([], timeout=0.2), ("cancel_order", {"order": "slow"}))
     assert "timed out" in reply(turns[1])
-    assert believes(local_gate, "order:slow", "status", "open")
+    assert outcomes.get(timeout=30).ok is None
 
 
 async def test_a_block_reaches_the_model_from_a_tool_with_an_output_schema(local_gate):
@@ -113,3 +117,87 @@ async def test_each_run_can_have_its_own_session(local_gate):
 def test_a_tool_that_runs_at_the_provider_is_refused_and_not_passed_unguarded(local_gate):
     with pytest.raises(InputError, match="WebSearchTool"):
         guard_tools(local_gate, [WebSearchTool()])
+
+
+async def test_a_sync_tool_that_outlives_its_timeout_or_cancellation_reports_when_it_returns(local_gate, outcomes):
+    started, release = threading.Event(), threading.Event()
+
+    @function_tool
+    def pay() -> bool:
+        started.set()
+        return release.wait(30)
+
+    running = asyncio.create_task(run(local_gate, [pay], ("pay", {})))
+    await asyncio.to_thread(started.wait, 30)
+    running.cancel()
+    await asyncio.wait([running])
+    assert outcomes.empty()
+    release.set()
+    assert outcomes.get(timeout=30).ok is True
+
+
+async def test_a_tool_whose_output_breaks_its_schema_has_still_done_its_work(local_gate, outcomes):
+    @function_tool(output_type=Order, failure_error_function=None)
+    def pay():
+        return {"paid": True}
+
+    with pytest.raises(UserError, match="output type"):
+        await run(local_gate, [pay], ("pay", {}))
+    assert outcomes.get_nowait().ok is True
+
+
+def scripted(*calls):
+    steps = [[function_call(name, args, call_id=f"{name}_{n}")] for n, (name, args) in enumerate(calls)]
+    return ScriptedModel([*steps, [assistant_message("Done.")]])
+
+
+STOPS = ["stop_on_first_tool", {"stop_at_tool_names": ["cancel_order"]}]
+
+
+@pytest.mark.parametrize("behavior", STOPS)
+async def test_a_block_that_would_be_the_final_answer_is_raised(local_gate, behavior):
+    model, tools = scripted(("cancel_order", {"order": "9"})), guard_tools(local_gate, shop([]))
+    with pytest.raises(UserError, match="The gate blocked") as raised:
+        await Runner.run(Agent("clerk", model=model, tools=tools, tool_use_behavior=behavior), "Cancel")
+    assert isinstance(raised.value.__cause__, Blocked)
+
+
+@pytest.mark.parametrize("behavior", STOPS)
+async def test_a_guarded_agent_reads_its_block_and_stops_at_the_tool_that_ran(local_gate, behavior):
+    local_gate.claim("order:7", {"status": "open"})
+    model = scripted(("cancel_order", {"order": "9"}), ("cancel_order", {"order": "7"}))
+    agent = guard_agent(local_gate, Agent("clerk", model=model, tools=shop([]), tool_use_behavior=behavior))
+    assert "cancelled" in str((await Runner.run(agent, "Cancel")).final_output)
+    assert "The gate blocked" in reply(model.calls[1])
+
+
+@pytest.mark.parametrize("link", [lambda agent: agent, handoff], ids=["agent", "handoff"])
+async def test_an_agent_that_takes_a_handoff_is_guarded_once_even_in_a_cycle(local_gate, outcomes, link):
+    ran = []
+    model = scripted(("transfer_to_clerk", {}), ("cancel_order", {"order": "9"}), ("get_order", {"order": "9"}))
+    get_order, cancel_order = shop(ran)
+    clerk = Agent("clerk", model=model, tools=[*guard_tools(local_gate, [get_order]), cancel_order])
+    triage = Agent("triage", model=model, handoffs=[link(clerk)])
+    clerk.handoffs = [link(triage)]
+    await Runner.run(guard_agent(local_gate, triage).clone(), "Cancel")
+    assert ran == ["get_order"]
+    assert [outcome.ok for outcome in outcomes.queue] == [False, True]
+
+
+async def test_the_tools_of_an_mcp_server_are_guarded_and_their_errors_seen(local_gate):
+    local_gate.claim("order:broken", {"status": "open"})
+    orders = [("cancel_order", "7"), ("get_order", "7"), ("cancel_order", "7"), ("cancel_order", "broken")]
+    model = scripted(*((name, {"order": order}) for name, order in orders))
+    command = {"command": sys.executable, "args": [SHOP_SERVER]}
+    async with MCPServerStdio(command, client_session_timeout_seconds=120) as server:
+        await Runner.run(guard_agent(local_gate, Agent("clerk", model=model, mcp_servers=[server])), "Cancel")
+    assert "The gate blocked" in str(reply(model.calls[1]))
+    assert believes(local_gate, "order:7", "status", "cancelled")
+    assert believes(local_gate, "order:broken", "status", "open")
+
+
+def test_a_guarded_agent_keeps_a_hosted_tool_only_when_told_to(local_gate):
+    agent = Agent("triage", handoffs=[Agent("searcher", tools=[WebSearchTool()])])
+    with pytest.raises(InputError, match=r"unguarded=\['web_search'\]"):
+        guard_agent(local_gate, agent)
+    assert guard_agent(local_gate, agent, unguarded=["web_search"]).handoffs[0].tools == agent.handoffs[0].tools

@@ -1,89 +1,43 @@
-"""What Gate and AsyncGate have in common: how they are made, whom they speak for, and the calls that serve both."""
+"""What Gate and AsyncGate have in common: how they are made, and the calls that serve both sync and async code."""
 
 import copy
-import math
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
 
-from phigate.client.attempt import Attempt
-from phigate.client.exchange import Exchange
+from phigate.client.attempt import Attempt, F
+from phigate.client.client import Client, Details, PolicySource, as_policy, merged
 from phigate.client.feed import Feed
-from phigate.client.guard import F, guarded
-from phigate.client.loops import CallersLoop, Loop
-from phigate.client.prompt import Briefing
-from phigate.client.transport import Transport
-from phigate.models.effects import AnyEffect, Reliance
-from phigate.models.errors import InputError
+from phigate.client.guard import guarded
 from phigate.models.events import new_id
 from phigate.models.messages import Alert, CoherenceUpdate, Decision, Reject, Topic
-from phigate.models.policy.file import load_policy
-from phigate.models.policy.model import Policy
 
 if TYPE_CHECKING:
-    from phigate.client.gate import AsyncGate
     from phigate.streams.kafka import Connection
 
-PolicySource = Policy | str | os.PathLike[str]
 
-
-class Settings(TypedDict, total=False):
+class GateSettings(TypedDict, total=False):
     """The keyword arguments of `local`, `kafka` and `http`."""
 
     world: str
     agent: str | None
     session: str | None
+    context: Mapping[str, Any] | None
     timeout: float
     operator_key: str | bytes | None
 
 
-class Details(TypedDict, total=False):
-    """What an agent may say about an action, beyond its name and arguments."""
-
-    description: str | None
-    effects: Sequence[AnyEffect | Mapping[str, Any]]
-    relies_on: Sequence[Reliance | Mapping[str, Any]]
-    reasoning: str | None
-    alternatives: Sequence[str]
-    lease: float
-    action_id: str | None
-    wait_for_approval: float
-
-
-class Scope:
-    """A connection to the gate, and the world, agent and session that its calls are about."""
-
-    def __init__(
-        self,
-        transport: Transport,
-        *,
-        world: str = "default",
-        agent: str | None = None,
-        session: str | None = None,
-        timeout: float = 10.0,
-        operator_key: str | bytes | None = None,
-    ) -> None:
-        if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
-            raise InputError(f"timeout is a number of seconds above 0, not {timeout!r}")
-        self.world = world
-        self.agent = agent
-        self.session = new_id() if session is None else session
-        self.timeout = timeout
-        self._operator_key = operator_key
-        self._exchange = Exchange(transport)
-        self._briefing = Briefing()
-        self._owner = True
-        self._loop = self._new_loop()
+class BaseGate(Client):
+    """The constructors, and the calls that need no `await`."""
 
     @classmethod
-    def local(cls, policy: PolicySource | None = None, **settings: Unpack[Settings]) -> Self:
+    def local(cls, policy: PolicySource | None = None, **settings: Unpack[GateSettings]) -> Self:
         """A gate in this process, with no broker. `policy` is a Policy or a file's path. Its state is not stored."""
         from phigate.client.local import LocalTransport
 
         return cls(LocalTransport(as_policy(policy), settings.get("operator_key")), **settings)
 
     @classmethod
-    def kafka(cls, broker: "str | Connection" = "127.0.0.1:9092", **settings: Unpack[Settings]) -> Self:
+    def kafka(cls, broker: "str | Connection" = "127.0.0.1:9092", **settings: Unpack[GateSettings]) -> Self:
         """A client of the workers on a Kafka cluster. Pass a Connection for SASL, TLS or another topic prefix."""
         from phigate.client.kafka import KafkaTransport
         from phigate.streams.kafka import Connection
@@ -91,18 +45,28 @@ class Scope:
         return cls(KafkaTransport(Connection(broker) if isinstance(broker, str) else broker), **settings)
 
     @classmethod
-    def http(cls, url: str = "http://127.0.0.1:6066", token: str | None = None, **settings: Unpack[Settings]) -> Self:
+    def http(
+        cls, url: str = "http://127.0.0.1:6066", token: str | None = None, **settings: Unpack[GateSettings]
+    ) -> Self:
         """A client of any worker's HTTP gate. With a token, the agent's name is the token's."""
         from phigate.client.http import HttpTransport
 
         return cls(HttpTransport(url, token), **settings)
 
-    def scoped(self, *, world: str | None = None, agent: str | None = None, session: str | None = None) -> Self:
-        """A gate for another world, agent or session on the same connection. Another agent gets its own session."""
+    def scoped(
+        self,
+        *,
+        world: str | None = None,
+        agent: str | None = None,
+        session: str | None = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """A gate with other names or more context, on the same connection. Another agent gets its own session."""
         other = copy.copy(self)
         other._owner = False
         other.world = self.world if world is None else world
         other.agent = self.agent if agent is None else agent
+        other.context = merged(self.context, context)
         if session is not None:
             other.session = session
         elif other.agent != self.agent:
@@ -111,7 +75,7 @@ class Scope:
 
     def attempt(self, name: str, args: Mapping[str, Any] | None = None, **details: Unpack[Details]) -> Attempt:
         """A context manager whose block runs only if this action is allowed, under a lease, and is then reported."""
-        return Attempt(self._as_async(), name, args, details)
+        return Attempt(self, name, args, details)
 
     @overload
     def guard(self, function: F, /, **details: Any) -> F: ...
@@ -122,10 +86,9 @@ class Scope:
 
         The details are `name`, `args` and those of `attempt`. Each may be a function of the tool's arguments.
         """
-        known = Details.__optional_keys__ | {"name", "args"}
 
         def decorate(tool: F) -> F:
-            return guarded(self, tool, details, known)
+            return guarded(self, tool, details)
 
         return decorate if function is None else decorate(function)
 
@@ -147,13 +110,3 @@ class Scope:
 
     def _feed(self, topic: Topic, all_worlds: bool) -> Feed[Any]:
         return Feed(self._exchange, self._loop, topic, None if all_worlds else self.world, self.timeout)
-
-    def _new_loop(self) -> Loop:
-        return CallersLoop()
-
-    def _as_async(self) -> "AsyncGate":
-        raise NotImplementedError
-
-
-def as_policy(policy: PolicySource | None) -> Policy:
-    return policy if isinstance(policy, Policy) else load_policy(policy)
