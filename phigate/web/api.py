@@ -1,42 +1,36 @@
 """The routes under /v1. The table of them serves the requests and generates the OpenAPI document."""
 
 import asyncio
-from codecs import BOM_UTF8
-from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from http import HTTPStatus
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, get_args
 
 import orjson
 from aiohttp import web
 from pydantic import Field
 
 from phigate.models.errors import EventError, InputError
-from phigate.models.events import EVERY_WORLD, Action, Event
+from phigate.models.events import EVERY_WORLD, Action, Control, Event, Plan
 from phigate.models.messages import CoherenceUpdate, Decision, Message
 from phigate.models.views import ContradictionView, EntityView, WorldView
+from phigate.models.wire import EVENT_TYPES
 from phigate.web import parameters as given
-from phigate.web.admission import Admitted, admit, require_world
-from phigate.web.gateway import Gateway, log_in_time, within
+from phigate.web.admission import Admitted, admit
+from phigate.web.desk.routes import DESK_ROUTES
+from phigate.web.gateway import log_in_time
+from phigate.web.index import queries
 from phigate.web.readings import json_list
 from phigate.web.refusal import Refusal
+from phigate.web.routing import BODY_SECONDS, Call, Route, read_json, require_operator
 from phigate.web.subscriptions import Subscription
 from phigate.web.tokens import Caller
 
-BODY_BYTES = 1 << 20
-BODY_SECONDS = 30.0
 EVENTS_AT_ONCE = 1000
 PING_SECONDS = 15.0
+COHERENCE_SECONDS = 5.0
+CONTROLS = get_args(Control)
+DECIDED = ("action", "plan")
 _PING = b": ping\n\n"
-
-
-class Call(NamedTuple):
-    """`still_valid` tells whether the caller's token has not been revoked or changed since."""
-
-    request: web.Request
-    gate: Gateway
-    caller: Caller
-    still_valid: Callable[[], bool]
 
 
 class Accepted(Message):
@@ -45,25 +39,21 @@ class Accepted(Message):
     ids: list[str]
 
 
-class Route(NamedTuple):
-    """`reply` is the type of the JSON that comes back, or None for server-sent events."""
+class Applied(Message):
+    """An operator's event has been applied. After `approve` and `deny`, `decision` is the action's latest."""
 
-    method: str
-    path: str
-    handler: Callable[[Call, Any], Awaitable[bytes | web.StreamResponse]]
-    parameters: type[given.Parameters]
-    reply: Any
-    body: Any = None
-    status: HTTPStatus = HTTPStatus.OK
+    id: str
+    decision: Decision | None = None
 
 
 async def send_events(call: Call, _: given.Parameters) -> bytes:
     """Send events.
 
-    One event or an array, of any type but `action`. If one is refused here, none is sent. An event that is well formed
-    but does not fit its world, such as a link to an unknown entity, is accepted and then appears on `rejects`.
+    One event or an array, of any type but `action` and `plan`. If one is refused here, none is sent. An event that is
+    well formed but does not fit its world, such as a link to an unknown entity, is accepted and then appears on
+    `rejects`.
     """
-    body = await _read_json(call.request)
+    body = await read_json(call.request)
     if isinstance(body, list) and len(body) > EVENTS_AT_ONCE:
         raise InputError(f"a request holds at most {EVENTS_AT_ONCE} events, and this has {len(body)}")
     events = await _admit_all(call, body) if isinstance(body, list) else [_admit_report(call, body)]
@@ -73,16 +63,39 @@ async def send_events(call: Call, _: given.Parameters) -> bytes:
 
 
 async def propose_action(call: Call, waiting: given.Waiting) -> bytes:
-    """Propose an action, and get its decision.
+    """Propose an action or a plan, and get its decision.
 
     A block is also a 200: act only if `status` is `allowed` and there is no `outcome`. With `dryRun`, the action is
     validated and nothing changes. After a 504 the action may still be decided: send it again unchanged, or report it
     as failed and use a new id.
     """
-    body = await _read_json(call.request)
-    if not isinstance(body, dict) or str(body.setdefault("type", "action")).lower() != "action":
-        raise EventError("this route takes one action; other events go to /v1/events")
+    body = await read_json(call.request)
+    if not isinstance(body, dict) or str(body.setdefault("type", "action")).lower() not in DECIDED:
+        raise EventError("this route takes one action or plan; other events go to /v1/events")
     return await call.gate.decide(admit(body, call.caller, call.gate.backend.operator_key), waiting.timeout)
+
+
+async def control(call: Call, waiting: given.Waiting) -> bytes:
+    """Send one of an operator's events, and learn what came of it.
+
+    200: it was applied, on every partition if its world is `*`. 409: the gate refused it, and the error says why. 504:
+    it is not known yet. An approval can be applied and leave its action blocked, if there is a new reason.
+    """
+    body = await read_json(call.request)
+    if (
+        isinstance(body, dict)
+        and "signature" not in body
+        and EVENT_TYPES.get(str(body.get("type")).lower()) in CONTROLS
+    ):
+        body["receipt"] = True
+    admitted = admit(body, call.caller, call.gate.backend.operator_key)
+    if not isinstance(event := admitted.event, Control):
+        raise EventError("this route takes one of an operator's events; others go to /v1/events")
+    if not event.receipt:
+        raise EventError("receipt: sign the event with receipt set to true, so that the gate confirms it")
+    decision = await call.gate.carry_out(admitted, waiting.timeout)
+    call.desk.survey.expire()
+    return orjson.dumps({"id": event.id, "decision": decision})
 
 
 async def get_decision(call: Call, of: given.OfRevision) -> bytes:
@@ -101,7 +114,7 @@ async def get_decision(call: Call, of: given.OfRevision) -> bytes:
 
 async def get_proposal(call: Call, of: given.OfAction) -> bytes:
     """Read a blocked action as it was proposed, before approving it. Only for an operator."""
-    _require_operator(call, "read a proposal")
+    require_operator(call, "read a proposal")
     return await call.gate.read("proposal", of.world, action=of.action)
 
 
@@ -127,8 +140,8 @@ async def list_contradictions(call: Call, of: given.Listing) -> bytes:
 
 async def list_coherence(call: Call, of: given.Listing) -> bytes:
     """Read a world's recent Φ updates, oldest first."""
-    async with log_in_time():
-        return json_list((await call.gate.backend.recent_coherence(of.world))[-of.limit :])
+    await call.desk.index.catch_up(COHERENCE_SECONDS)
+    return json_list(await call.desk.index.query(queries.coherence, of.world, of.limit))
 
 
 async def list_worlds(call: Call, _: given.Parameters) -> bytes:
@@ -149,7 +162,7 @@ async def stream(call: Call, following: given.Following) -> web.StreamResponse:
     a reader that falls behind is disconnected. Only an operator may follow `rejects`.
     """
     if "rejects" in following.topic:
-        _require_operator(call, "follow rejects")
+        require_operator(call, "follow rejects")
     worlds = [following.world] if following.world else call.caller.worlds
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
     async with AsyncExitStack() as stack:
@@ -171,7 +184,8 @@ ROUTES = (
         Event | Annotated[list[Event], Field(max_length=EVENTS_AT_ONCE)],
         HTTPStatus.ACCEPTED,
     ),
-    Route("POST", "/v1/actions", propose_action, given.Waiting, Decision, Action),
+    Route("POST", "/v1/actions", propose_action, given.Waiting, Decision, Action | Plan),
+    Route("POST", "/v1/control", control, given.Waiting, Applied, Control),
     Route("GET", "/v1/decision", get_decision, given.OfRevision, Decision),
     Route("GET", "/v1/proposal", get_proposal, given.OfAction, Action),
     Route("GET", "/v1/decisions", list_decisions, given.OfDecisions, list[Decision]),
@@ -182,40 +196,8 @@ ROUTES = (
     Route("GET", "/v1/worlds", list_worlds, given.Parameters, list[str]),
     Route("GET", "/v1/me", get_caller, given.Parameters, Caller),
     Route("GET", "/v1/stream", stream, given.Following, None),
+    *DESK_ROUTES,
 )
-
-
-async def serve(route: Route, call: Call) -> web.StreamResponse:
-    """The one way to a handler, so no route can forget to hold `world` against the token."""
-    parameters = given.read_parameters(call.request.query, route.parameters)
-    if (world := getattr(parameters, "world", None)) is not None:
-        require_world(call.caller, world)
-    reply = await route.handler(call, parameters)
-    if isinstance(reply, bytes):
-        return web.Response(body=reply, status=route.status, content_type="application/json")
-    return reply
-
-
-def _require_operator(call: Call, deed: str) -> None:
-    if call.caller.role != "operator":
-        raise Refusal(HTTPStatus.FORBIDDEN, f"only an operator may {deed}: that shows what others have sent")
-
-
-async def _read_json(request: web.Request) -> Any:
-    # A page on another site can post a form or plain text without asking, but not JSON.
-    if request.content_type != "application/json":
-        raise Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "send the header Content-Type: application/json")
-    try:
-        if (request.content_length or 0) > BODY_BYTES:
-            raise web.HTTPRequestEntityTooLarge(BODY_BYTES, request.content_length or 0)
-        async with within(BODY_SECONDS, HTTPStatus.REQUEST_TIMEOUT, f"the body took over {BODY_SECONDS:g} s"):
-            return orjson.loads((await request.read()).removeprefix(BOM_UTF8))
-    except web.HTTPRequestEntityTooLarge:
-        raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a body is at most {BODY_BYTES} bytes") from None
-    except web.RequestPayloadError:
-        raise InputError("the body is not encoded as its headers say") from None
-    except orjson.JSONDecodeError as error:
-        raise InputError(f"not valid JSON: {error.msg} at character {error.pos + 1}") from None
 
 
 async def _admit_all(call: Call, body: list[Any]) -> list[Admitted]:
@@ -235,8 +217,8 @@ async def _admit_all(call: Call, body: list[Any]) -> list[Admitted]:
 
 def _admit_report(call: Call, data: Any) -> Admitted:
     admitted = admit(data, call.caller, call.gate.backend.operator_key)
-    if admitted.event.type == "action":
-        raise EventError("an action goes to /v1/actions, which answers with its decision")
+    if admitted.event.type in DECIDED:
+        raise EventError("a plan or an action goes to /v1/actions, which answers with its decision")
     return admitted
 
 

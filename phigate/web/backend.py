@@ -3,44 +3,13 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Protocol
 
-from phigate.models.errors import PhigateError
 from phigate.models.messages import Output, Topic
 from phigate.scoring.engine import Engine
 from phigate.web.admission import Admitted
+from phigate.web.log import LogReader
 from phigate.web.subscriptions import Subscription
-
-
-class Logged(NamedTuple):
-    """An event as it was sent, or a message as it was published. `at` is the log's time, in seconds since 1970."""
-
-    topic: Literal["events"] | Topic
-    at: float
-    body: bytes
-
-
-class Stretch(NamedTuple):
-    """Some records of a log. `cursor` is JSON data that says where the next stretch begins."""
-
-    records: list[Logged]
-    cursor: Any
-    is_last: bool
-    """Whether it reaches the end that the log had when it was asked for."""
-
-
-class LogReplaced(PhigateError):
-    """The cursor belongs to another log, so whatever was built from that one must go."""
-
-
-class LogReader(Protocol):
-    """A gate's durable events and messages. It is pickled, and read in the process that builds the desk's index."""
-
-    async def read(self, cursor: Any) -> Stretch:
-        """A few megabytes at most, without waiting for more. The cursor None means the oldest record that is kept.
-
-        Each world's records of one topic come in order, and may repeat. Raises LogReplaced.
-        """
 
 
 class Backend(Protocol):
@@ -73,9 +42,6 @@ class Backend(Protocol):
 
         The engine has taken in the events that were sent before, unless that takes over a second.
         """
-
-    async def recent_coherence(self, world: str) -> list[bytes]:
-        """The world's latest Φ updates, oldest first."""
 
     # The rest describes this process alone, for /readyz and /metrics.
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import orjson
 
+from phigate.models.events import EVERY_WORLD, Verdict
 from phigate.models.wire import digest
 from phigate.streams.kafka import partition_of
 from phigate.web.admission import Admitted
@@ -47,6 +48,24 @@ class Gateway:
                 body = (await decisions.next()).body
                 if orjson.loads(body)["digest"] == expected:
                     return body
+
+    async def carry_out(self, control: Admitted, seconds: float) -> dict[str, Any] | None:
+        """Returns once an event that asks for a receipt is applied: for a verdict, with its action's decision."""
+        event = control.event
+        receipts = self.backend.partitions if event.world == EVERY_WORLD else 1
+        late = f"no result in {seconds:g} s, so it is not known yet whether this {event.type} will be applied"
+        async with within(seconds, HTTPStatus.GATEWAY_TIMEOUT, late):
+            async with self.backend.follow(["coherence", "rejects"], [event.world]) as messages:
+                await self.backend.send([control])
+                while receipts:
+                    topic, world, body = await messages.next()
+                    if world != event.world:
+                        continue
+                    message = orjson.loads(body)
+                    if topic == "rejects" and message.get("id") == event.id:
+                        raise Refusal(HTTPStatus.CONFLICT, message["reason"])
+                    receipts -= message.get("receipt") == event.id
+            return await self.decision(event.world, event.action) if isinstance(event, Verdict) else None
 
     async def decision(self, world: str, action: str) -> dict[str, Any] | None:
         found: dict[str, Any] | None = orjson.loads(await self.read("decision", world, action=action))

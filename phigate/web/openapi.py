@@ -10,12 +10,14 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
 from phigate.schemas.json_schemas import WireSchema
-from phigate.web.api import ROUTES, Route
+from phigate.web.api import ROUTES
 from phigate.web.refusal import Error
+from phigate.web.routing import Route
 
 _ERRORS = (
     "400, 408, 413, 415: the request is at fault. 401: no valid token. 403: the token may not do this. "
-    "404: no such world, entity or decision. 503, 504: not now; the same request is safe to send again."
+    "404: no such world, entity or decision. 409: the gate refused an operator's event. "
+    "503, 504: not now; the same request is safe to send again."
 )
 _NAMES = (
     "With a token, a claim's `source`, an action's `agent` and an approval's `by` are its name, and may be left out."

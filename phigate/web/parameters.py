@@ -6,12 +6,14 @@ from multidict import MultiMapping
 from pydantic import Field, ValidationError
 
 from phigate.models.errors import InputError
-from phigate.models.fields import EntityName, Model, Name
+from phigate.models.fields import EntityName, Model, Name, Time
 from phigate.models.messages import Topic
 from phigate.models.problems import first_problem
 
 Seconds = Annotated[float, Field(gt=0, le=60, description="How many seconds to wait.")]
 Limit = Annotated[int, Field(ge=1, le=1000, description="The most entries in a list.")]
+Rows = Annotated[int, Field(ge=1, le=100, description="The most entries in a list.")]
+Cursor = Annotated[str | None, Field(max_length=4096, description="The `next` of the page before.")]
 
 
 class Parameters(Model):
@@ -47,9 +49,50 @@ class OfRevision(OfAction):
     timeout: Seconds = 30.0
 
 
-class Following(Parameters):
+class InWorlds(Parameters):
     world: Annotated[Name | None, Field(description="By default, every world of the token.")] = None
+
+
+class Following(InWorlds):
     topic: list[Topic] = Field(default=["decisions", "coherence", "alerts"])
+
+
+class OfQueue(InWorlds):
+    limit: Rows = 20
+
+
+class OfFleet(Parameters):
+    name: Annotated[str, Field(max_length=256, description="Only worlds whose name holds this text.")] = ""
+    offset: Annotated[int, Field(ge=0, le=2**31, description="How many worlds to skip.")] = 0
+    limit: Limit = 50
+
+
+class Filters(InWorlds):
+    """Which decisions are meant. Each name must match exactly."""
+
+    action: Name | None = None
+    agent: Name | None = None
+    session: Name | None = None
+    tool: Name | None = None
+    status: Literal["allowed", "blocked", "wouldBlock", "ask"] | None = None
+    reason: Annotated[Name | None, Field(description="The code or the rule id of a reason or a warning.")] = None
+    since: Time | None = None
+    until: Time | None = None
+
+
+class Searching(Filters):
+    before: Cursor = None
+    limit: Limit = 50
+
+
+class OfSession(InWorld):
+    session: Name
+    before: Cursor = None
+    limit: Rows = 50
+
+
+class OfRules(InWorlds):
+    since: Annotated[Time | None, Field(description="By default, 24 hours ago.")] = None
 
 
 P = TypeVar("P", bound=Parameters)

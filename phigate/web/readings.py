@@ -10,6 +10,7 @@ from phigate.models.messages import Message
 from phigate.scoring import views
 from phigate.scoring.engine import Engine
 from phigate.scoring.world.world import World
+from phigate.web.desk.views import PolicyView
 from phigate.web.refusal import Refusal
 
 WORLDS_PER_PARTITION = 1000
@@ -53,6 +54,18 @@ def _decisions(engine: Engine, world: str, limit: int, status: str | None) -> by
     return json_list(itertools.islice(matching, limit))
 
 
+def _policy(engine: Engine, world: str) -> bytes:
+    """A world that has not begun would be under the default."""
+    found = engine.worlds.get(world)
+    policy, own = (engine.policy, False) if found is None else (found.policy, found.has_own_policy)
+    content = policy.model_dump(mode="json", exclude_defaults=True)
+    return _json(PolicyView(world=world, version=policy.version, mode=policy.mode, own=own, policy=content))
+
+
+def _halts(engine: Engine) -> bytes:
+    return json_list(map(_json, getattr(engine, "halts", list)()))
+
+
 READINGS: dict[str, Callable[..., bytes]] = {
     "worlds": _worlds,
     "world": _world,
@@ -61,6 +74,8 @@ READINGS: dict[str, Callable[..., bytes]] = {
     "decision": _decision,
     "decisions": _decisions,
     "proposal": _proposal,
+    "policy": _policy,
+    "halts": _halts,
 }
 
 

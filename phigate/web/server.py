@@ -1,6 +1,7 @@
 """Listens, and runs the site beside a backend on its event loop."""
 
 import logging
+import os
 import re
 import socket
 from collections.abc import AsyncIterator
@@ -13,7 +14,9 @@ from aiohttp import web
 from phigate.models.errors import InputError, PhigateError
 from phigate.web.access import is_loopback
 from phigate.web.backend import Backend
+from phigate.web.desk.desk import Desk
 from phigate.web.gateway import Gateway
+from phigate.web.index.writer import Bounds
 from phigate.web.site import Site
 from phigate.web.tokens import TokenFile
 
@@ -32,6 +35,7 @@ class WebServer:
 
     def __init__(self, address: str | None, tokens: Path | None) -> None:
         self._tokens = TokenFile(tokens) if tokens else None
+        self._index_bounds = _index_bounds()
         self._socket = None if (address or "").lower() == "off" else self._listen(address)
 
     @property
@@ -54,7 +58,9 @@ class WebServer:
     async def serving_backend(self, backend: Backend) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             if self._socket is not None:
-                app = Site(Gateway(backend), self._tokens).application()
+                gate = Gateway(backend)
+                desk = await stack.enter_async_context(Desk(gate, self._index_bounds).running())
+                app = Site(gate, desk, self._tokens).application()
                 runner = web.AppRunner(
                     app,
                     access_log=None,
@@ -85,3 +91,18 @@ class WebServer:
             return socket.create_server((host, int(match["port"])), family=family)
         except OSError as error:
             raise PhigateError(f"cannot listen on {address}: {error.strerror}") from None
+
+
+def _index_bounds() -> Bounds:
+    usual = Bounds()
+    return Bounds(
+        _setting("PHIGATE_INDEX_DAYS", 86_400, usual.seconds), _setting("PHIGATE_INDEX_MB", 1 << 20, usual.bytes)
+    )
+
+
+def _setting(variable: str, unit: int, default: int) -> int:
+    if not (text := os.environ.get(variable, "").strip()):
+        return default
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", text):
+        raise InputError(f"{variable} takes a whole number above 0, not {text!r}")
+    return int(text) * unit

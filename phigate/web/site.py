@@ -1,10 +1,12 @@
-"""The aiohttp application: the API behind its checks, the dashboard, and the routes that a supervisor polls."""
+"""The aiohttp application: the API behind its checks, the desk's pages, and the routes that a supervisor polls."""
 
 import functools
 import logging
 from collections import Counter
+from collections.abc import Iterator
 from http import HTTPStatus
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 
 import orjson
 from aiohttp import web
@@ -14,11 +16,13 @@ from aiokafka.errors import KafkaError
 from phigate.models.errors import InputError
 from phigate.streams.kafka import KafkaUnavailable
 from phigate.web.access import identify, refuse_other_hosts
-from phigate.web.api import BODY_BYTES, ROUTES, Call, Route, serve
+from phigate.web.api import ROUTES
+from phigate.web.desk.desk import Desk
 from phigate.web.gateway import Gateway
 from phigate.web.metrics import Metrics
 from phigate.web.openapi import openapi_document
 from phigate.web.refusal import Refusal
+from phigate.web.routing import BODY_BYTES, Call, Route, serve
 from phigate.web.tokens import TokenFile
 
 log = logging.getLogger(__name__)
@@ -37,8 +41,9 @@ _HEADERS = {
 
 
 class Site:
-    def __init__(self, gate: Gateway, tokens: TokenFile | None) -> None:
+    def __init__(self, gate: Gateway, desk: Desk, tokens: TokenFile | None) -> None:
         self._gate = gate
+        self._desk = desk
         self._tokens = tokens
         self._metrics = Metrics(gate.backend)
         self._open_requests: Counter[str | None] = Counter()
@@ -52,10 +57,10 @@ class Site:
         app.router.add_get("/readyz", self._readiness)
         app.router.add_get("/metrics", self._scrape)
         app.router.add_get("/openapi.json", _openapi)
-        for file in files(__package__).joinpath("static").iterdir():
+        for path, file in _files_under(files(__package__).joinpath("static"), "/static"):
             if content_type := _TYPES.get(file.name.rpartition(".")[2]):
-                path = "/" if file.name == "index.html" else f"/static/{file.name}"
-                app.router.add_get(path, functools.partial(_static, file.read_bytes(), content_type))
+                handler = functools.partial(_static, file.read_bytes(), content_type)
+                app.router.add_get("/" if file.name == "index.html" else path, handler)
         return app
 
     @web.middleware
@@ -89,7 +94,7 @@ class Site:
 
         self._open_requests[caller.name] += 1
         try:
-            return await serve(route, Call(request, self._gate, caller, still_valid))
+            return await serve(route, Call(request, self._gate, self._desk, caller, still_valid))
         finally:
             self._open_requests[caller.name] -= 1
 
@@ -106,6 +111,14 @@ class Site:
     async def _scrape(self, _: web.Request) -> web.Response:
         content_type = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
         return web.Response(body=self._metrics.exposition(), headers=content_type)
+
+
+def _files_under(folder: Traversable, path: str) -> Iterator[tuple[str, Traversable]]:
+    for entry in folder.iterdir():
+        if entry.is_dir():
+            yield from _files_under(entry, f"{path}/{entry.name}")
+        else:
+            yield f"{path}/{entry.name}", entry
 
 
 async def _health(_: web.Request) -> web.Response:

@@ -7,16 +7,14 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, Self
 
 from phigate.models.messages import Topic
-from phigate.streams.kafka import EventSender, Topics, partition_of
+from phigate.streams.kafka import EventSender, Topics
 from phigate.streams.worker import Worker
-from phigate.streams.worker.internals.cluster import Cluster, OutOfRange
+from phigate.streams.worker.internals.cluster import Cluster
 from phigate.web.admission import Admitted
 from phigate.web.kafka.feeds import Feeds
 from phigate.web.kafka.log import KafkaLog
 from phigate.web.kafka.queries import Queries
 from phigate.web.subscriptions import Subscription
-
-UPDATES_SEARCHED = 5000
 
 
 class WorkerBackend:
@@ -72,16 +70,3 @@ class WorkerBackend:
 
     async def ask(self, partition: int, reading: str, arguments: Mapping[str, Any]) -> bytes:
         return await self._queries.ask({"partition": partition, "reading": reading, "arguments": arguments})
-
-    async def recent_coherence(self, world: str) -> list[bytes]:
-        topic = Topics(self._worker.settings.connection.prefix).coherence
-        place = topic, partition_of(world, self._cluster.partition_count(topic) or self.partitions)
-        end = await self._cluster.end_offset(place, "lookups")
-        offset = max(end - UPDATES_SEARCHED, await self._cluster.first_offset(place, "lookups"))
-        found = []
-        with contextlib.suppress(OutOfRange):
-            while offset < end:
-                records, after, _ = await self._cluster.fetch(place, offset, 1 << 20, "lookups")
-                found += [record.value for record in records if record.key == world.encode() and record.value]
-                offset = max(after, offset + 1)
-        return found

@@ -2,16 +2,15 @@
 
 import asyncio
 import zlib
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from phigate.models.messages import Topic
 from phigate.streams.kafka import Connection, Topics
 from phigate.streams.worker.internals.batches import Record
 from phigate.streams.worker.internals.cluster import Cluster, OutOfRange, Place
-from phigate.web.backend import Logged, LogReplaced, Stretch
+from phigate.web.log import Logged, LogReplaced, LogTopic, Stretch
 
 # Events come first, so that a stretch which reaches the end holds the action of nearly every decision in it.
-_KINDS: tuple[Literal["events"] | Topic, ...] = ("events", "decisions", "coherence", "alerts", "rejects")
+_KINDS: tuple[LogTopic, ...] = ("events", "decisions", "coherence", "rejects")
 _STRETCH_BYTES = 4 << 20
 _LEAST_FETCH_BYTES = 64 << 10
 _CONNECTION = "log"
@@ -59,7 +58,7 @@ class KafkaLog:
         self._cluster = cluster
         return cluster
 
-    def _places(self, cluster: Cluster) -> dict[str, tuple[Literal["events"] | Topic, Place]]:
+    def _places(self, cluster: Cluster) -> dict[str, tuple[LogTopic, Place]]:
         return {
             f"{kind}/{number}": (kind, (self._topics.name(kind), number))
             for kind in _KINDS

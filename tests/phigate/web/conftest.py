@@ -72,3 +72,9 @@ def local(kafka_broker, tmp_path_factory):
 @pytest.fixture
 def world():
     return f"world-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture(scope="session", params=["pair"])
+def gate(request):
+    """Each kind of gate in turn, with the same tokens and an operator key."""
+    return request.getfixturevalue(request.param)

@@ -5,10 +5,12 @@ import http.client
 import itertools
 import json
 import uuid
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
 from phigate.streams.kafka import partition_of
+from tests.kafka_fixtures import wait_until
 
 POLICY = """
 forkAfter: 0
@@ -48,6 +50,20 @@ class Http:
 
     def send(self, *events):
         return self._expect(202, self.post("/v1/events", list(events)))
+
+    def control(self, event):
+        return self._expect(200, self.post("/v1/control", event, timeout=60))
+
+    def current(self, route, **query):
+        """One of the desk's replies, from an index that holds all that was published before this call."""
+        asked = datetime.now(UTC)
+
+        def is_current():
+            coverage = self.get("/v1/attention").body.get("coverage", {})
+            return coverage.get("asOf") and datetime.fromisoformat(coverage["asOf"]) > asked and not coverage["missing"]
+
+        wait_until(is_current, "the index to catch up")
+        return self.read(route, **query)
 
     def propose(self, action):
         return self._expect(200, self.post("/v1/actions", action, timeout=60))
@@ -98,3 +114,15 @@ def deploy(world, **fields):
     name = uuid.uuid4().hex[:8]
     effect = {"op": "set", "entity": f"deployment:{name}", "attributes": {"service": "api", "status": "active"}}
     return event("action", world, **{"session": name, "name": "deploy", "effects": [effect], **fields})
+
+
+def soon(seconds):
+    return (datetime.now(UTC) + timedelta(seconds=seconds)).isoformat()
+
+
+def waiting(gate, world, seconds=600, **fields):
+    """The block of a second deployment, whose agent says that it waits for a person."""
+    gate.propose(deploy(world, **{name: fields[name] for name in fields.keys() & {"agent"}}))
+    decision = gate.propose(deploy(world, waitUntil=soon(seconds), **fields))
+    assert decision["status"] == "blocked"
+    return decision

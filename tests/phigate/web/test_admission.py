@@ -23,6 +23,11 @@ FIELDS = {
     "policy": {"policy": {}},
     "resolve": {"entity": "a:1", "attribute": "x", "source": "s"},
     "approve": {"action": "a"},
+    "deny": {"action": "a"},
+    "halt": {},
+    "resume": {},
+    "message": {"session": "s", "text": "hello"},
+    "plan": {"session": "s", "steps": [{"name": "n"}]},
 }
 
 
@@ -45,7 +50,7 @@ def is_admitted(*args, **fields):
     ("role", "kinds"),
     [
         ("viewer", set()),
-        ("agent", {"claim", "session", "action", "outcome", "branch"}),
+        ("agent", {"claim", "session", "message", "action", "plan", "outcome", "branch"}),
         ("monitor", {"claim", "delete", "link", "unlink"}),
         ("operator", set(EVENT_TYPES)),
     ],
@@ -64,7 +69,10 @@ def test_a_role_sends_only_its_types(role, kinds, spelling):
         ("agent", "action", "sender"),
         ("monitor", "claim", "source"),
         ("operator", "claim", "source"),
-        ("operator", "approve", "by"),
+        ("agent", "plan", "agent"),
+        ("agent", "plan", "sender"),
+        ("agent", "message", "sender"),
+        *(("operator", kind, "by") for kind in ("approve", "deny", "halt", "resume")),
     ],
 )
 def test_a_token_speaks_only_under_its_name(role, kind, field):
@@ -88,12 +96,13 @@ def test_an_agent_changes_only_its_own_branches(kind, fields):
     assert is_admitted("operator", kind, **fields)
 
 
-def test_the_default_policy_needs_a_token_for_every_world():
-    assert not is_admitted("operator", "policy", world="*")
-    assert is_admitted("operator", "policy", world="*", worlds=["*"])
+@pytest.mark.parametrize("kind", ["policy", "halt", "resume"])
+def test_an_event_for_the_fleet_needs_a_token_for_every_world(kind):
+    assert not is_admitted("operator", kind, world="*")
+    assert is_admitted("operator", kind, world="*", worlds=["*"])
 
 
-@pytest.mark.parametrize("kind", ["approve", "resolve", "policy"])
+@pytest.mark.parametrize("kind", ["approve", "deny", "halt", "resume", "resolve", "policy"])
 def test_an_operators_control_event_is_signed(kind):
     signed = sent("operator", kind, "key")
     assert signed.signature is not None

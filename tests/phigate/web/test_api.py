@@ -172,14 +172,16 @@ def test_replies_match_the_openapi_document(pair, world):
     pair("ann").propose(deploy(world))
     action = deploy(world, agent="olga")
     bodies = {"/v1/events": [claim(world, source="olga")], "/v1/actions": action}
-    known = {"world": world, "entity": "service:api", "action": action["id"]}
+    bodies["/v1/control"] = event("approve", world, action=action["id"], by="olga")
+    known = {"world": world, "entity": "service:api", "action": action["id"], "session": action["session"]}
 
     def check(value, content):
         schema = content["application/json"]["schema"]
         OAS31Validator({**schema, "components": document["components"]}).validate(value)
 
     routes = [path for path in document["paths"] if path.startswith("/v1/") and path != "/v1/stream"]
-    assert len(routes) == 11
+    assert len(routes) >= 20
+    routes.sort(key=lambda path: path == "/v1/control")
     for path in routes:
         [(method, operation)] = document["paths"][path].items()
         query = {each["name"]: known[each["name"]] for each in operation["parameters"] if each["required"]}
