@@ -4,13 +4,15 @@ Each timer fires at its own due time, whichever event happens to bring the clock
 something is published, and never what is decided.
 """
 
+from functools import partial
 from heapq import heappop
 
 from phigate.models.messages import Output
 from phigate.scoring import outputs
+from phigate.scoring.actions import lifecycle
 from phigate.scoring.coherence import world_coherence
-from phigate.scoring.world import leases
 from phigate.scoring.world.claims import dissent
+from phigate.scoring.world.edges import Edge
 from phigate.scoring.world.world import Timer, World
 
 _DECAY_TICK_SECONDS = 10
@@ -29,9 +31,7 @@ def advance(world: World, now: float, out: list[Output]) -> None:
     _move_to(world, now)
     forgotten_before = now - world.policy.retention.ids
     if world.history.oldest and world.history.oldest[0][0] < forgotten_before:
-        for decided in world.history.expire(forgotten_before):
-            if decided.step in world.undos.by_step:
-                leases.forget(world, world.undos.by_step[decided.step])
+        world.history.expire(forgotten_before, world.policy.retention.ids, partial(lifecycle.outlives_its_id, world))
     world.sessions.expire(now)
     world.agents.expire(now)
 
@@ -53,21 +53,33 @@ def _move_to(world: World, now: float) -> None:
 
 
 def _is_live(world: World, timer: Timer) -> bool:
-    due, step, entity, attribute = timer
-    if step:
-        return step in world.undos.by_step and world.undos.by_step[step].held_until is not None
-    contradiction = world.contradictions.get(entity, {}).get(attribute)
-    return bool(contradiction and not contradiction.forked and contradiction.since + world.policy.fork_after == due)
+    due, kind, step, entity, attribute = timer
+    match kind:
+        case "lease":
+            return step in world.undos.by_step and world.undos.by_step[step].held_until is not None
+        case "suspension":
+            return bool(_suspended_until(world, entity, due))
+        case "fork":
+            found = world.contradictions.get(entity, {}).get(attribute)
+            return found is not None and not found.forked and found.since + world.policy.fork_after == due
 
 
 def _fire(world: World, timer: Timer, out: list[Output]) -> None:
-    _, step, entity, attribute = timer
-    if step:
-        undo = world.undos.by_step[step]
-        leases.time_out(world, undo)
-        message = f"the lease of action {undo.action} ran out with no outcome; its effects stay, and count as stale"
-        out.append(outputs.alert(world, "lease", "high", message, action=undo.action, entities=undo.entities()))
-    else:
-        world.contradictions[entity][attribute].forked = True
-        world.journal["claims", entity, attribute] = None
-        world.branches.follow(entity, attribute, dissent(world.cell(entity, attribute)))
+    due, kind, step, entity, attribute = timer
+    match kind:
+        case "lease":
+            lifecycle.lease_ran_out(world, world.undos.by_step[step], out)
+        case "suspension" if entity in world.undos.holders:  # it may not be deleted at all
+            world.renew_edges(entity)
+        case "suspension":
+            for edge in _suspended_until(world, entity, due):
+                world.set_edge(edge, None)
+        case "fork":
+            world.contradictions[entity][attribute].forked = True
+            world.journal["claims", entity, attribute] = None
+            world.branches.follow(entity, attribute, dissent(world.cell(entity, attribute)))
+
+
+def _suspended_until(world: World, entity: str, due: float) -> list[Edge]:
+    edges, window = world.graph.suspended.get(entity, {}), world.policy.retention.ids
+    return sorted(edge for edge, terms in edges.items() if (terms.suspended or 0.0) + window == due)

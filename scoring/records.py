@@ -5,13 +5,13 @@ A key is the JSON array `[world, kind, ...]`, and a value the array `[FORMAT, ..
     world                                 now, last active, step, last published [Φ, band]
     policy                                the world's own policy; under the world `*`, the default
     claims    entity, attribute           claims, writer, [contradiction since, forked]
-    edge      dependent, relation, upstream   [when, since], writer
+    edge      dependent, relation, upstream   [when, since, suspended], writer
     node      entity                      step of last change, step of last verification
     branch    name                        parent, origin, assumptions
-    session   name                        last active, spent, spent at, agent, goal, branch, closed
+    session   name                        last active, spent, spent at, agent, goal, branch, closed, spent on, drift
     agent     name                        the same, for a budget per agent
     id        id                          window start, digest; for an action also its Decided fields
-    undo      step                        action, held until, timed out, failed, cells, edges, set aside
+    undo      step                        action, held until, unknown since, failed, cells, edges, set aside, derived
 
 A claim is the array of `Claim.row`. Any change to this needs a new FORMAT, and `restore` must go on reading the old.
 """
@@ -26,6 +26,7 @@ import orjson
 from phigate.models.errors import StateError
 from phigate.models.policy.model import Policy
 from phigate.models.text import TextScores
+from phigate.scoring import format_1
 from phigate.scoring.world.branches import Branch
 from phigate.scoring.world.claims import Cell, Claim
 from phigate.scoring.world.edges import Edge, Node, Terms
@@ -35,9 +36,9 @@ from phigate.scoring.world.sessions import Session
 from phigate.scoring.world.undo import Undo
 from phigate.scoring.world.world import Contradiction, World
 
-FORMAT = 1
+FORMAT = 2
 
-_CURRENT = b"[%d," % FORMAT
+_READABLE = (b"[1,", b"[2,")
 _RECORDS_PER_CALL = 256
 _CUT = orjson.Fragment(b"\n")
 """Compact JSON never holds a newline, so one can mark where to cut."""
@@ -47,9 +48,9 @@ Value = tuple[Any, ...] | None
 
 def require_readable(value: bytes) -> None:
     """Raises StateError for a record of a format that this release does not know."""
-    if not value.startswith(_CURRENT):
+    if not value.startswith(_READABLE):
         found = value[1:12].partition(b",")[0].decode(errors="replace")
-        raise StateError(f"stored state has format {found}, and this release reads format {FORMAT}; upgrade phigate")
+        raise StateError(f"stored state has format {found}, and this release reads up to {FORMAT}; upgrade phigate")
 
 
 def keys(world: World) -> Iterator[Key]:
@@ -61,7 +62,8 @@ def keys(world: World) -> Iterator[Key]:
         yield from (("claims", entity, attribute) for attribute in cells)
     for entity, writers in world.undos.writers.items():
         yield from (("claims", entity, attribute) for attribute in writers if not world.cell(entity, attribute))
-    yield from (("edge", *edge) for edge in world.graph.edges.keys() | world.graph.writers.keys())
+    edges = set(world.graph.edges).union(world.graph.writers, *world.graph.suspended.values())
+    yield from (("edge", *edge) for edge in edges)
     yield from (("node", entity) for entity, node in world.graph.nodes.items() if node.changed or node.verified)
     yield from (("branch", name) for name in world.branches.by_name)
     yield from (("session", name) for name in world.sessions.by_name)
@@ -105,7 +107,7 @@ def _claims(world: World, key: Any) -> Value:
 
 def _edge(world: World, key: Any) -> Value:
     edge = Edge(*key[1:])
-    terms, writer = world.graph.edges.get(edge), world.graph.writers.get(edge)
+    terms, writer = world.graph.terms(edge), world.graph.writers.get(edge)
     return None if terms is None and writer is None else (FORMAT, terms and tuple(terms), writer)
 
 
@@ -124,7 +126,19 @@ def _branch(world: World, key: Any) -> Value:
 def _session(world: World, key: Any) -> Value:
     if (it := (world.sessions if key[0] == "session" else world.agents).by_name.get(key[1])) is None:
         return None
-    return FORMAT, it.active, it.spent, it.spent_at, it.agent, it.goal, it.branch, it.closed
+    return (
+        FORMAT,
+        it.active,
+        it.spent,
+        it.spent_at,
+        it.agent,
+        it.goal,
+        it.branch,
+        it.closed,
+        it.spent_on,
+        it.unrelated_calls,
+        it.shortfall,
+    )
 
 
 def _id(world: World, key: Any) -> Value:
@@ -135,7 +149,7 @@ def _id(world: World, key: Any) -> Value:
         return FORMAT, since, digest
     decision, content = orjson.Fragment(it.decision), it.content and orjson.Fragment(it.content)
     text = it.text and tuple(it.text)
-    return FORMAT, since, digest, decision, it.agent, it.allowed, it.step, content, it.deadline, text, it.ok
+    return FORMAT, since, digest, decision, it.agent, it.name, it.state, it.step, content, it.deadline, text, it.marks
 
 
 def _undo(world: World, key: Any) -> Value:
@@ -144,7 +158,7 @@ def _undo(world: World, key: Any) -> Value:
     cells = [(*about, _rows(cell), writer) for about, (cell, writer) in undo.cells.items()]
     edges = [(*edge, terms and tuple(terms), writer) for edge, (terms, writer) in undo.edges.items()]
     set_aside = [(*about, claim and claim.row()) for about, claim in undo.set_aside.items()]
-    return FORMAT, undo.action, undo.held_until, undo.timed_out, undo.failed, cells, edges, set_aside
+    return FORMAT, undo.action, undo.held_until, undo.unknown_since, undo.failed, cells, edges, set_aside, undo.derived
 
 
 def _rows(cell: Cell) -> list[Any]:
@@ -172,7 +186,9 @@ def restore(name: str, records: dict[bytes, bytes], default: Policy) -> World:
     edges: list[tuple[Edge, list[Any] | None, int | None]] = []
     while records:
         key, value = records.popitem()
-        (_, kind, *about), (_, *fields) = orjson.loads(key), orjson.loads(value)
+        (_, kind, *about), (version, *fields) = orjson.loads(key), orjson.loads(value)
+        if version == 1:
+            fields = format_1.upgrade(kind, fields)
         if kind == "edge":
             edges.append((Edge(*about), fields[0], fields[1]))
         else:
@@ -184,9 +200,9 @@ def restore(name: str, records: dict[bytes, bytes], default: Policy) -> World:
         if writer is not None:
             world.graph.set_writer(edge, writer)
     world.history.actions = dict(sorted(world.history.actions.items(), key=lambda item: item[1].step))
-    for _, undo in sorted(world.undos.by_step.items()):
-        for entity, attribute in undo.cells if undo.held_until is not None else ():
-            world.undos.hold(undo, entity, [attribute])
+    for _, undo in sorted(world.undos.by_step.items(), reverse=True):
+        if undo.in_doubt:
+            world.undos.hold(undo)
     world.reindex()
     world.violations.critical_flips.clear()
     journal.clear()
@@ -212,13 +228,14 @@ def _restore_record(world: World, kind: str, about: list[Any], fields: list[Any]
         case "id":
             world.history.remember(about[0], fields[1], fields[0])
             if len(fields) > 2:
-                decision, agent, allowed, step, content, deadline, text, ok = fields[2:]
+                decision, agent, name, state, step, content, deadline, text, marks = fields[2:]
                 content, text = content and _bytes(content), text and TextScores(*text)
-                decided = Decided(_bytes(decision), agent, allowed, step, content, deadline, text, ok)
+                decided = Decided(_bytes(decision), agent, name, state, step, content, deadline, text, marks)
                 world.history.actions[about[0]] = decided
         case "undo":
-            *state, cells, edges, set_aside = fields
-            undo = world.undos.by_step[about[0]] = Undo(about[0], *state)
+            *life, cells, edges, set_aside, derived = fields
+            undo = world.undos.by_step[about[0]] = Undo(about[0], *life)
+            undo.derived = [tuple(key) for key in derived]
             undo.cells = {(entity, attribute): (_cell(rows), writer) for entity, attribute, rows, writer in cells}
             undo.edges = {Edge(*edge): (terms and Terms(*terms), writer) for *edge, terms, writer in edges}
             undo.set_aside = {(entity, name, source): row and Claim(*row) for entity, name, source, row in set_aside}

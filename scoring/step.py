@@ -11,7 +11,7 @@ from phigate.models.messages import Output
 from phigate.models.policy.model import Policy
 from phigate.models.text import TextRequest, TextScores
 from phigate.models.wire import content, digest_of
-from phigate.scoring.actions import decision, endings
+from phigate.scoring.actions import decision, lifecycle
 from phigate.scoring.world import observations
 from phigate.scoring.world.edges import Edge
 from phigate.scoring.world.world import World
@@ -37,10 +37,9 @@ def apply(world: World, event: events.Event, text: TextScores | None, default: P
             _require_session(world, event)
             if text is None and text_request(world, event) is not None:
                 text = _UNSCORED
-            body = decision.decide(world, decision.Proposal(event, canonical, digest, text))
-            out.append(Output("decisions", world.name, body))
+            lifecycle.decide(world, decision.Proposal(event, canonical, digest, text), out)
         case events.Outcome():
-            endings.report_outcome(world, event, out)
+            lifecycle.report_outcome(world, event, out)
         case events.Session():
             _update_session(world, event)
         case events.Link():
@@ -59,7 +58,7 @@ def apply(world: World, event: events.Event, text: TextScores | None, default: P
         case events.Resolve():
             observations.resolve(world, event)
         case events.Approve():
-            endings.approve(world, event, out)
+            lifecycle.approve(world, event, out)
         case events.PolicyEvent():
             world.has_own_policy = event.policy != "default"
             world.journal["policy",] = None
@@ -86,8 +85,8 @@ def _update_session(world: World, event: events.Session) -> None:
     _require_session(world, event)
     session = world.sessions.use(event.session, world.now)
     session.agent = event.agent or session.agent or event.sender
-    if event.goal is not None:
-        session.goal = event.goal
+    if event.goal not in (None, session.goal):
+        session.goal, session.unrelated_calls, session.shortfall = event.goal, 0, 0.0
     if event.branch is not None:
         session.branch = event.branch
     if session.closed != event.close:

@@ -74,9 +74,9 @@ def _fill(shape: Any, data: Mapping[str, Any]) -> Any:
             raise EventError(f"`{' '.join(shape.source.split())}` failed: {value.message}")
         return as_json(value)
     if isinstance(shape, tuple):
-        return "".join(_text(_fill(part, data)) for part in shape)
+        return "".join(name_text(_fill(part, data)) for part in shape)
     if isinstance(shape, dict):
-        filled = {_text(_fill(key, data)): _fill(item, data) for key, item in shape.items()}
+        filled = {name_text(_fill(key, data)): _fill(item, data) for key, item in shape.items()}
         if len(filled) < len(shape):
             raise EventError("two keys of one mapping come to the same name")
         return filled
@@ -85,7 +85,7 @@ def _fill(shape: Any, data: Mapping[str, Any]) -> Any:
     return shape
 
 
-def _text(value: Any) -> str:
+def name_text(value: Any) -> str:
     """7, 7.0 and "7" must name the same entity."""
     if type(value) is float and value.is_integer():
         value = int(value)

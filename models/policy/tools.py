@@ -119,6 +119,12 @@ class Observation(Repeatable):
     claim_type: Name = "default"
     confidence: Fraction = 1.0
 
+    @cached_property
+    def names(self) -> list[str] | None:
+        """The attributes that it describes; None if only a result can tell."""
+        known = isinstance(self.attributes, dict) and not any("${" in name for name in self.attributes)
+        return list(self.attributes) if known else None
+
 
 ToolEffect = Annotated[ToolSet | ToolDelete | ToolEdge, Field(discriminator="op"), BeforeValidator(lower_op)]
 
@@ -133,6 +139,14 @@ class Clause(NamedTuple):
     def expressions(self) -> list[Expression]:
         """Every expression in it."""
         return [e for e in (self.for_each, self.condition, *self.template.expressions) if e is not None]
+
+
+class CompiledObservation(NamedTuple):
+    """An Observation, with a template for each attribute, so that one that fails does not cost the others."""
+
+    spec: Observation
+    subject: Clause
+    attributes: list[Template]
 
 
 class CompiledRule(NamedTuple):
@@ -152,15 +166,18 @@ class CompiledTool(NamedTuple):
     rules: list[CompiledRule]
     relies_on: list[Clause]
     effects: list[Clause]
-    observes: list[Clause]
+    observes: list[CompiledObservation]
 
     def expressions(self) -> list[Expression]:
         """Every expression in it."""
         found = list(self.let.values())
         for rule in self.rules:
             found += [rule.test, *rule.message.expressions, *rule.remedy.expressions]
-        for clause in (*self.entities.values(), *self.relies_on, *self.effects, *self.observes):
+        for clause in (*self.entities.values(), *self.relies_on, *self.effects):
             found += clause.expressions()
+        for observation in self.observes:
+            found += observation.subject.expressions()
+            found += [expression for template in observation.attributes for expression in template.expressions]
         return found
 
 
@@ -183,6 +200,15 @@ def _clause(spec: Repeatable, variables: tuple[str, ...], *path: str | int) -> C
     with placed(*path):
         shape = {key: value for key, value in spec.model_dump().items() if key not in ("forEach", "if")}
         return Clause(for_each, condition, Template(shape, variables))
+
+
+def _observation(spec: Observation, variables: tuple[str, ...], *path: str | int) -> CompiledObservation:
+    subject = NamedEntity.model_construct(entity=spec.entity, for_each=spec.for_each, if_=spec.if_)
+    clause = _clause(subject, variables, *path)
+    parts = [spec.attributes] if isinstance(spec.attributes, str) else [{k: v} for k, v in spec.attributes.items()]
+    with placed(*path):
+        inner = (*variables, "item") if spec.for_each else variables
+        return CompiledObservation(spec, clause, [Template(part, inner) for part in parts])
 
 
 def _rule(rule: ToolRule, variables: tuple[str, ...], *path: str | int) -> CompiledRule:
@@ -224,6 +250,15 @@ class Tool(Setting):
         return any(re.search(r"\bnow\b", expression.source) for expression in self.compiled.expressions())
 
     @cached_property
+    def reads(self) -> dict[str, frozenset[str] | None]:
+        """For each of `entities`, the only attributes that its expressions depend on; None if they may use any."""
+        reads: dict[str, frozenset[str] | None] = {}
+        for variable in self.entities:
+            uses = [expression.attributes(variable) for expression in self.compiled.expressions()]
+            reads[variable] = frozenset().union(*(n for n, _ in uses)) if all(only for _, only in uses) else None
+        return reads
+
+    @cached_property
     def compiled(self) -> CompiledTool:
         """Each expression sees the built-in variables, then the entities and `let` values above it."""
         tool = CompiledTool({}, {}, [], [], [], [])
@@ -239,5 +274,5 @@ class Tool(Setting):
         tool.relies_on.extend(_clause(spec, known, "reliesOn", i) for i, spec in enumerate(self.relies_on))
         tool.effects.extend(_clause(spec, known, "effects", i) for i, spec in enumerate(self.effects))
         after = (*BUILT_IN, *self.entities, "result")
-        tool.observes.extend(_clause(spec, after, "observes", i) for i, spec in enumerate(self.observes))
+        tool.observes.extend(_observation(spec, after, "observes", i) for i, spec in enumerate(self.observes))
         return tool

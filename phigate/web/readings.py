@@ -8,6 +8,7 @@ import orjson
 
 from phigate.models.messages import Message
 from phigate.scoring import views
+from phigate.scoring.actions.lifecycle import State
 from phigate.scoring.engine import Engine
 from phigate.scoring.world.world import World
 from phigate.web.desk.views import PolicyView
@@ -43,7 +44,7 @@ def _decision(engine: Engine, world: str, action: str) -> bytes:
 
 def _proposal(engine: Engine, world: str, action: str) -> bytes:
     decided = _find(engine, world).history.actions.get(action)
-    if decided is None or decided.allowed or decided.content is None:
+    if decided is None or decided.state != State.BLOCKED or decided.content is None:
         raise Refusal(HTTPStatus.NOT_FOUND, f"the world {world!r} has no action {action!r} that can be approved")
     return decided.content
 

@@ -8,13 +8,14 @@ from phigate.models.errors import EventError
 from phigate.models.events import Action
 from phigate.models.kinds import suggest
 from phigate.models.text import TextScores
-from phigate.scoring.actions import hazards, risk
+from phigate.scoring.actions import conflicts, risk
+from phigate.scoring.actions.accounts import Account, UnscorableCall, Work, account_of, unscorable
 from phigate.scoring.actions.beliefs import Belief, beliefs_of
+from phigate.scoring.actions.breakage import broken_edges, may_touch_edges
 from phigate.scoring.actions.causes import Cause
-from phigate.scoring.actions.tools import Account, UnscorableCall, account_of
 from phigate.scoring.actions.trial import try_constraints
 from phigate.scoring.world.branches import Assumptions
-from phigate.scoring.world.effects import Plan
+from phigate.scoring.world.effects import NetEffects
 from phigate.scoring.world.world import World
 
 WORTH_LISTING = 0.1
@@ -30,7 +31,7 @@ class Assessment(NamedTuple):
 
     score: float
     terms: risk.Risk
-    plan: Plan | None = None
+    effects: NetEffects | None = None
     lease: float = 0.0
     free: bool = False
     """A repair or a read needs and spends no budget."""
@@ -42,6 +43,11 @@ class Assessment(NamedTuple):
     text_doubts: Sequence[Cause] = ()
     dependents: int = 0
 
+    @property
+    def is_critical(self) -> bool:
+        """Whether it has a cause that blocks whatever the weights."""
+        return any(cause.severity == "critical" for cause in self.failures)
+
     def causes(self, world: World, coherence: float) -> list[Weighed]:
         """What a block lists: every cause that either holds or does not, then the gradual ones that matter."""
         mu = world.policy.risk_weights
@@ -49,7 +55,7 @@ class Assessment(NamedTuple):
         listed = [(mu.constraint * cause.size, cause) for cause in self.failures]
         listed += [(mu.dependency * cause.size, cause) for cause in self.broken_edges]
         listed += [(mu.contradiction * cause.size, cause) for cause in strongest]
-        if self.plan is None:
+        if self.effects is None:
             return listed
         # Whatever made R pass ε must be named, even if that is many small things.
         explained = sum(weight for weight, _ in listed) > world.policy.epsilon or self.score <= world.policy.epsilon
@@ -68,7 +74,7 @@ class Assessment(NamedTuple):
             remedy = "re-verify stale claims, and settle violations and contradictions"
             doubts.append(Cause("incoherent", 1 - coherence, f"the world's Φ is {coherence:.2f}", remedy))
         found = [(mu.exposure * cause.size, cause) for cause in doubts]
-        for reliance, claim, _, _ in self.beliefs:
+        for reliance, claim, *_ in self.beliefs:
             if claim is not None and (weight := mu.provenance * (1 - claim.trust)) >= least:
                 what = f"{reliance.attribute} of {reliance.entity}"
                 message = f"{what} comes from {claim.source}, which has trust {claim.trust:g}"
@@ -89,42 +95,70 @@ def assess(world: World, action: Action, assumed: Assumptions, coherence: float,
         message = f"the policy does not list the tool {action.name}{suggest(action.name, policy.tools)}"
         refused = _unscorable(Cause("unknown_tool", 1.0, message, "use a listed tool, or have this one listed"))
         with suppress(EventError):  # shadow mode applies the effects that it states
-            return refused._replace(plan=Plan(world, action.effects), lease=action.lease)
+            return refused._replace(effects=NetEffects(world, action.effects), lease=action.lease)
         return refused
     try:
         if tool is None:
-            account = Account(action.effects, action.relies_on, action.lease)
+            account = Account(Work(action.effects, action.relies_on), action.lease)
         else:
             account = account_of(world, action, tool, assumed)
-        plan = Plan(world, account.effects)
+        effects = NetEffects(world, account.work.effects)
+        if tool is not None and tool.read_only:
+            terms = risk.Risk(constraint=risk.any_of(account.failed_rules))
+            return Assessment(
+                terms.score(policy.risk_weights), terms, effects, free=True, failures=account.failed_rules
+            )
+        if text is not None and text.error is not None:
+            message = f"its text cannot be scored: {text.error}"
+            cause = Cause("unscorable", 1.0, message, "propose it again with a new id, or tell an operator")
+            return _unscorable(cause)._replace(effects=effects, lease=account.lease)
+        assessment = _score(world, account, account.work, effects, assumed, coherence, text)
+        for work in account.other_work:
+            other = _score(world, account, work, NetEffects(world, work.effects), assumed, coherence, text)
+            assessment = _worse(assessment, other, account)
+        return assessment
+    except UnscorableCall as error:
+        return _unscorable(error.cause, error.failed_rules)
     except EventError as error:
-        cause = Cause("unscorable", 1.0, f"it cannot be scored: {error}", "correct the action, and use a new id")
-        return _unscorable(cause, error.failed_rules if isinstance(error, UnscorableCall) else ())
-    if tool is not None and tool.read_only:
-        terms = risk.Risk(constraint=risk.any_of(account.failed_rules))
-        return Assessment(terms.score(policy.risk_weights), terms, plan, free=True, failures=account.failed_rules)
-    if text is not None and text.error is not None:
-        message = f"its text cannot be scored: {text.error}"
-        cause = Cause("unscorable", 1.0, message, "propose it again with a new id, or tell an operator")
-        return _unscorable(cause)._replace(plan=plan, lease=account.lease)
-    return _score(world, account, plan, assumed, coherence, text)
+        return _unscorable(unscorable(error))
+
+
+def _worse(present: Assessment, other: Assessment, account: Account) -> Assessment:
+    """The worse of an action's assessments in two states. Its effects stay those of the world as it stands."""
+    effects, other_effects = present.effects, other.effects
+    assert effects is not None and other_effects is not None
+    effects.doubt_where_unlike(other_effects, account.waits_for, account.unconfirmed)
+    free = present.free and other.free
+    if (other.is_critical, other.score) <= (present.is_critical, present.score):
+        return present._replace(free=free)
+    failures, broken = (
+        [cause if cause.waits_for else cause.waiting_for(account.waits_for) for cause in causes]
+        for causes in (other.failures, other.broken_edges)
+    )
+    return other._replace(effects=effects, free=free, failures=failures, broken_edges=broken)
 
 
 def _score(
-    world: World, account: Account, plan: Plan, assumed: Assumptions, coherence: float, text: TextScores | None
+    world: World,
+    account: Account,
+    work: Work,
+    effects: NetEffects,
+    assumed: Assumptions,
+    coherence: float,
+    text: TextScores | None,
 ) -> Assessment:
-    beliefs = beliefs_of(world, account.relies_on, assumed)
-    violations, shrinks = try_constraints(world, plan, assumed)
-    failures = [*violations, *account.failed_rules, *hazards.lease_conflicts(world, plan)]
+    beliefs = beliefs_of(world, work.relies_on, assumed)
+    violations, shrinks = try_constraints(world, effects, assumed)
+    failures = [*violations, *account.failed_rules, *conflicts.lease_conflicts(world, effects)]
     failures += [cause for belief in beliefs if (cause := belief.unmet(world.now))]
     if world.policy.kinds:
-        failures += hazards.wrong_types(world, plan)
-    linked = bool(plan.links) or not world.graph.nodes.keys().isdisjoint(plan.named)
-    broken = list(hazards.broken_edges(world, plan)) if linked else []
+        failures += conflicts.wrong_types(world, effects)
+    linked = may_touch_edges(world, effects)
+    broken = list(broken_edges(world, effects)) if linked else []
     dependents = (
-        world.graph.count_dependents(plan.writes, risk.PROPAGATION_HOPS, risk.PROPAGATION_MOST) if linked else 0
+        world.graph.count_dependents(effects.writes, risk.PROPAGATION_HOPS, risk.PROPAGATION_MOST) if linked else 0
     )
-    contradictions = list(hazards.nearby_contradictions(world, plan, beliefs)) if world.contradictions else []
+    contradictions = list(conflicts.nearby_contradictions(world, effects, beliefs)) if world.contradictions else []
     doubts = list(risk.text_doubts(text)) if text is not None else []
     terms = risk.Risk(
         risk.any_of(failures),
@@ -136,7 +170,18 @@ def _score(
     )
     score, repair = terms.score(world.policy.risk_weights), shrinks and not failures
     return Assessment(
-        score, terms, plan, account.lease, repair, None, failures, broken, contradictions, beliefs, doubts, dependents
+        score,
+        terms,
+        effects,
+        account.lease,
+        repair,
+        None,
+        failures,
+        broken,
+        contradictions,
+        beliefs,
+        doubts,
+        dependents,
     )
 
 

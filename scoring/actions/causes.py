@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from phigate.scoring.world.undo import Undo
+
+NAMED_ACTIONS = 16
+
 
 class Cause(NamedTuple):
     """`size` is the cause's value in its term of R, from 0 to 1."""
@@ -16,6 +20,22 @@ class Cause(NamedTuple):
     rule: str | None = None
     severity: str | None = None
     excess: float | None = None
+    waits_for: Sequence[str] = ()
+
+    def waiting_for(self, actions: Sequence[Undo]) -> "Cause":
+        """This cause, where it rests on actions in doubt. Its remedy then starts with how to end that doubt."""
+        if not actions:
+            return self
+        named = list(dict.fromkeys(actions))[-NAMED_ACTIONS:]
+        steps = []
+        if running := [undo.action for undo in named if undo.held_until is not None]:
+            steps.append(f"wait for the outcome of action {listing(running)}")
+        if unknown := [undo for undo in named if undo.held_until is None]:
+            written = sorted({entity for undo in unknown for entity in undo.entities()})
+            look = f"read {listing(written)} again" if written else "report its outcome"
+            steps.append(f"{look}, as no one knows whether action {listing([u.action for u in unknown])} took effect")
+        remedy = f"{', and '.join(steps)}; otherwise {self.remedy}"
+        return self._replace(remedy=remedy, waits_for=[undo.action for undo in named])
 
     def reason(self) -> dict[str, Any]:
         """As a decision lists it."""
@@ -29,6 +49,8 @@ class Cause(NamedTuple):
             reason["attribute"] = self.attribute
         if self.excess is not None:
             reason["excess"] = self.excess
+        if self.waits_for:
+            reason["waitsFor"] = self.waits_for
         reason["message"], reason["remedy"] = self.message, self.remedy
         return reason
 

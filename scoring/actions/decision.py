@@ -1,4 +1,4 @@
-"""Allows or blocks an action, and applies what is allowed in the same step."""
+"""Allows or blocks an action, and charges its budget. lifecycle.py applies what is allowed."""
 
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -8,12 +8,12 @@ import orjson
 from phigate.models.events import Action, Approve
 from phigate.models.text import TextRequest, TextScores
 from phigate.scoring import outputs
+from phigate.scoring.actions import budget
 from phigate.scoring.actions.approvals import approval_covers
 from phigate.scoring.actions.assessment import Assessment, Weighed, assess
 from phigate.scoring.actions.causes import Cause
 from phigate.scoring.coherence import world_coherence
-from phigate.scoring.world import effects
-from phigate.scoring.world.history import Decided
+from phigate.scoring.world.effects import NetEffects
 from phigate.scoring.world.sessions import Session
 from phigate.scoring.world.world import World
 
@@ -37,6 +37,15 @@ class Review(NamedTuple):
     seen: dict[str, Any]
 
 
+class Judgement(NamedTuple):
+    """A decision as it is published, and what the action does if it runs."""
+
+    body: bytes
+    allowed: bool
+    effects: NetEffects | None
+    lease: float
+
+
 def text_request(action: Action, goal: str | None) -> TextRequest | None:
     """The text that R needs scored for this action, if any."""
     if not (goal or action.reasoning or len(action.alternatives) > 1):
@@ -45,29 +54,31 @@ def text_request(action: Action, goal: str | None) -> TextRequest | None:
     return TextRequest(goal or None, description.strip(), action.reasoning, tuple(action.alternatives))
 
 
-def decide(world: World, proposal: Proposal, review: Review | None = None) -> bytes:
-    """Decides an action, records the decision, and returns it as it is published."""
+def judge(world: World, proposal: Proposal, review: Review | None = None) -> Judgement:
+    """Decides an action. Only its session and its budget change."""
     policy, now, action = world.policy, world.now, proposal.action
     session = world.sessions.use(action.session, now)
     session.agent = session.agent or action.agent
-    purse = world.agents.use(action.agent, now) if policy.budget_per == "agent" else session
+    payer = world.agents.use(action.agent, now) if policy.budget_per == "agent" else session
     lineage = world.branches.lineage(session.branch)
     assumed = world.branches.assumed(lineage) if lineage else {}
     coherence = world_coherence(world, now, assumed)
     state = outputs.world_state(world, len(lineage))
     assessment = assess(world, action, assumed, coherence.score, proposal.text)
-    left = policy.budget_limit - purse.risk_spent(policy, now)
+    drifting = budget.follow_drift(session, proposal.text, counts=review is None and not action.dry_run)
+    charge = budget.charge_for(world, assessment, coherence, drifting=drifting)
+    left = policy.budget_limit - payer.risk_spent(policy, now)
 
-    causes = _grounds_to_block(world, action, session, assessment, left, coherence.score)
+    stops = _stops(world, action, session, assessment)
+    if charge.amount > left + TOLERANCE and not assessment.free and assessment.stop is None:
+        stops.append(budget.over_budget(world, payer, charge, left))
+    causes = _grounds_to_block(world, stops, assessment, coherence.score)
     if review is not None and approval_covers(causes, assessment.terms, review.seen, policy.epsilon):
         causes = []
     allowed = not causes or policy.mode == "shadow"
-    acts = allowed and not action.dry_run
-    if acts and assessment.plan is not None:
-        effects.apply(world, assessment.plan, action.id, assessment.lease)
-    if acts and not causes and not assessment.free:
-        purse.spend(assessment.score, policy, now)
-        left = policy.budget_limit - purse.spent
+    charged = 0.0 if causes or action.dry_run else charge.amount
+    if charged:
+        payer.spend(charged, charge.parts, policy, now)
 
     decision: dict[str, Any] = {
         "action": action.id,
@@ -85,7 +96,8 @@ def decide(world: World, proposal: Proposal, review: Review | None = None) -> by
         "coherence": coherence.terms(),
         "reasons": [cause.reason() for _, cause in causes],
         "band": coherence.band,
-        "budgetLeft": max(0.0, left),
+        "budgetLeft": max(0.0, left - charged),
+        "charged": charged,
         "policyVersion": policy.version,
         "at": datetime.fromtimestamp(now, UTC),
     }
@@ -95,15 +107,11 @@ def decide(world: World, proposal: Proposal, review: Review | None = None) -> by
         decision["wouldBlock"] = bool(causes)
     if review is not None:
         decision["approval"] = {"by": review.approval.by, "reason": review.approval.reason}
-    body = outputs.encode(decision)
-    _record(world, proposal, Decided(body, action.agent, allowed, world.step), assessment.lease if acts else 0.0)
-    return body
+    return Judgement(outputs.encode(decision), allowed, assessment.effects, assessment.lease)
 
 
-def _grounds_to_block(
-    world: World, action: Action, session: Session, assessment: Assessment, left: float, coherence: float
-) -> list[Weighed]:
-    """Why the action is blocked; nothing if it is not."""
+def _stops(world: World, action: Action, session: Session, assessment: Assessment) -> list[Cause]:
+    """What blocks the action whatever its risk."""
     policy = world.policy
     stops = [] if assessment.stop is None else [assessment.stop]
     if action.deadline is not None and world.now > action.deadline.timestamp():
@@ -111,22 +119,13 @@ def _grounds_to_block(
         stops.append(Cause("deadline", 1.0, message, "propose it again with a new id and a later deadline"))
     if session.closed and not ((tool := policy.tool(action.name)) and tool.read_only):
         stops.append(Cause("closed", 1.0, f"session {action.session} is closed", "open a new session"))
-    if assessment.score > left + TOLERANCE and not assessment.free and assessment.stop is None:
-        message = f"its risk of {assessment.score:.2f} is more than the {max(0.0, left):.2f} left"
-        message += f" in the {policy.budget_per}'s budget"
-        remedy = "wait for the budget to refill" if policy.budget_refill_per_hour else "ask an operator to approve it"
-        stops.append(Cause("budget", 1.0, message, remedy))
-    too_risky = assessment.score > policy.epsilon + TOLERANCE
-    if not (stops or too_risky or any(cause.severity == "critical" for cause in assessment.failures)):
+    return stops
+
+
+def _grounds_to_block(world: World, stops: list[Cause], assessment: Assessment, coherence: float) -> list[Weighed]:
+    """Why the action is blocked; nothing if it is not."""
+    too_risky = assessment.score > world.policy.epsilon + TOLERANCE
+    if not (stops or too_risky or assessment.is_critical):
         return []
     causes, hard = assessment.causes(world, coherence), [(1.0, stop) for stop in stops]
     return causes + hard if too_risky else hard + causes
-
-
-def _record(world: World, proposal: Proposal, decided: Decided, lease: float) -> None:
-    action = proposal.action
-    tool = world.policy.tool(action.name)
-    if not action.dry_run and (not decided.allowed or (tool is not None and tool.observes)):
-        decided.content, decided.text = bytes(memoryview(proposal.content)), proposal.text
-        decided.deadline = action.deadline.timestamp() if action.deadline is not None else None
-    world.history.record(action.id, proposal.digest, decided, world.now + lease)

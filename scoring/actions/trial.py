@@ -1,124 +1,175 @@
 """Tries an action's effects against the constraints, without changing the world.
 
-Only the ledgers and groups that the effects touch are looked at. Each is tried as the world stands, and again with held
-entities at their worst if there are any. If the session has a branch, both are tried there too.
+Only the constraints and groups that the effects touch are looked at. Every entity in doubt counts at its worst for the
+group at hand, so no mix of outcomes has to be tried across entities. If the session has a branch, the effects are tried
+there too.
 """
 
+from collections.abc import Iterable
+from heapq import nsmallest
+
+from phigate.models import limits
+from phigate.models.errors import EventError
 from phigate.models.fields import kind_of
 from phigate.models.policy.settings import SEVERITY
-from phigate.scoring.actions.causes import Cause, listing
+from phigate.scoring.actions.causes import NAMED_ACTIONS, Cause, listing
 from phigate.scoring.world.branches import Assumptions
-from phigate.scoring.world.claims import Claim
-from phigate.scoring.world.effects import Plan
-from phigate.scoring.world.values import Values
+from phigate.scoring.world.effects import NetEffects
+from phigate.scoring.world.undo import Undo, step_of
+from phigate.scoring.world.values import Values, same
 from phigate.scoring.world.violations import UNIT, Group, Ledger, Share
 from phigate.scoring.world.world import World
 
-Touched = list[tuple[str, Values]]
-"""Entities, each with its values after the effects."""
-
 
 class Tally:
-    """How the effects move one ledger's totals."""
+    """How the effects move one ledger's totals, at worst."""
 
-    __slots__ = ("entrants", "ledger", "moves")
+    __slots__ = ("entrants", "growth", "ledger", "shift", "stuck")
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self.moves: dict[Group, int] = {}
+        self.growth: dict[Group, int] = {}
+        """The most that the effects add to each group."""
+        self.shift: dict[Group, int] = {}
+        """How far each group's worst total afterwards is from its worst total now."""
         self.entrants: dict[Group, tuple[Share, Values]] = {}
+        """One entity's share in each group afterwards, and its values then."""
+        self.stuck: set[Group] = set()
+        """The violations that stay although the effects change what their rule reads."""
 
-    def take(self, share: Share | None) -> None:
-        """An entity's share before the effects."""
-        if share is not None:
-            self.moves[share.group] = self.moves.get(share.group, 0) - share.amount
+    def try_entity(self, entity: str, variants: list[Values] | None, effects: NetEffects, *, present: bool) -> None:
+        """Counts one entity that the effects write. `present` says that its one variant is what the ledger has."""
+        ledger = self.ledger
+        if variants is None:
+            (fault,) = ledger.worst_shares(entity, None).values()
+            self.entrants[entity] = fault, {}
+            return
+        moves: list[dict[Group, int]] = []
+        worst: dict[Group, Share] = {}
+        for before in variants:
+            after = effects.after(entity, before)
+            old = ledger.shares.get(entity) if present else ledger.share(entity, before)
+            new = ledger.share(entity, after)
+            moves.append(move := {} if old is None else {old.group: -old.amount})
+            if new is None:
+                continue
+            move[new.group] = move.get(new.group, 0) + new.amount
+            if new.group not in worst or new.amount > worst[new.group].amount:
+                worst[new.group], self.entrants[new.group] = new, (new, after)
+            if old is not None and ledger.is_absolute and _differ(before, after, ledger.reads):
+                self.stuck.add(new.group)
+        for group in {group: None for move in moves for group in move}:
+            self.growth[group] = self.growth.get(group, 0) + max(move.get(group, 0) for move in moves)
+        self.recount(entity, worst.values())
 
-    def give(self, share: Share | None, values: Values) -> None:
-        """An entity's share after the effects."""
-        if share is not None:
-            self.moves[share.group] = self.moves.get(share.group, 0) + share.amount
-            self.entrants[share.group] = share, values
+    def recount(self, entity: str, worst: Iterable[Share]) -> None:
+        """Counts an entity by these shares, in place of what it takes and has reserved in the ledger."""
+        ledger, shift = self.ledger, self.shift
+        if (own := ledger.shares.get(entity)) is not None:
+            shift[own.group] = shift.get(own.group, 0) - own.amount
+        for group, extra in ledger.reservations.get(entity, {}).items():
+            shift[group] = shift.get(group, 0) - extra
+        for share in worst:
+            shift[share.group] = shift.get(share.group, 0) + share.amount
+
+    def grows(self) -> bool:
+        """Whether any group's total can rise."""
+        return any(growth > 0 for growth in self.growth.values())
 
     def shrinks_a_violation(self) -> bool:
-        """Whether a violation gets smaller or ends."""
-        return any(move < 0 and group in self.ledger.violated for group, move in self.moves.items())
+        """Whether a violation gets smaller or ends, however the actions in doubt turn out."""
+        return any(growth < 0 and group in self.ledger.violated for group, growth in self.growth.items())
 
-    def causes(self, plan: Plan, *extra: dict[Group, int]) -> dict[Group, Cause]:
-        """The violations that begin or grow, with `extra` added to the totals. Older ones cost nothing."""
+    def causes(self, world: World, effects: NetEffects) -> dict[Group, Cause]:
+        """The violations that begin, grow or are stuck. Other older ones cost nothing."""
         ledger, found = self.ledger, {}
         for group, (share, values) in self.entrants.items():
-            total = ledger.totals.get(group, 0) + self.moves[group]
-            for totals in extra:
-                total += totals.get(group, 0)
+            total = ledger.totals.get(group, 0) + ledger.reserved_totals.get(group, 0) + self.shift.get(group, 0)
             # A rule that cannot be evaluated hides how much worse things get, so it always counts.
-            if share.fault is not None or (self.moves[group] > 0 and total > ledger.cap(group)):
-                found[group] = _cause(ledger, share, values, total, plan)
+            if share.fault or group in self.stuck or (self.growth[group] > 0 and total > ledger.cap(group)):
+                cause = _cause(ledger, share, values, total, effects)
+                found[group] = cause.waiting_for(_in_doubt(world, ledger, group, effects))
         return found
 
 
-def try_constraints(world: World, plan: Plan, assumed: Assumptions) -> tuple[list[Cause], bool]:
-    """The violations that the effects create or make larger, and whether they shrink or end one."""
-    touched: dict[Ledger, Touched] = {}
-    held = False
-    for entity, written in plan.writes.items():
-        whole = entity in plan.deleted or entity not in world.entities
-        if ledgers := world.violations.affected(kind_of(entity), None if whole else written):
-            after = plan.after(entity, world.values(entity))
-            held = held or entity in world.undos.leases
-            for ledger in ledgers:
-                touched.setdefault(ledger, []).append((entity, after))
+def try_constraints(world: World, effects: NetEffects, assumed: Assumptions) -> tuple[list[Cause], bool]:
+    """The violations that the effects create or make larger, and whether they shrink or end one.
+
+    Raises EventError if the session's branch assumes too much to try them there.
+    """
+    touched: dict[Ledger, list[str]] = {}
+    for entity, written in effects.writes.items():
+        whole = entity in effects.deleted or entity not in world.entities or entity in world.undos.holders
+        for ledger in world.violations.affected(kind_of(entity), None if whole else written):
+            touched.setdefault(ledger, []).append(entity)
+    branch = _Supposition(world, assumed) if assumed else None
     causes: list[Cause] = []
     shrinks = False
     for ledger, entities in touched.items():
         tally = Tally(ledger)
-        for entity, after in entities:
-            tally.take(ledger.shares.get(entity))
-            tally.give(ledger.share(entity, after), after)
-        found = tally.causes(plan) if tally.entrants else {}
+        for entity in entities:
+            variants = world.variants(entity, ledger.reads)
+            tally.try_entity(entity, variants, effects, present=entity not in world.undos.holders)
+        found = tally.causes(world, effects) if tally.entrants else {}
         if ledger.violated:
             shrinks = shrinks or tally.shrinks_a_violation()
-        if held:
-            found |= _suppose(world, plan, ledger, entities, {}, at_worst=True)
-        elif ledger.reserved:
-            found |= tally.causes(plan, ledger.reserved_totals)
-        for at_worst in (False, True) if assumed else ():
-            found = _suppose(world, plan, ledger, entities, assumed, at_worst=at_worst) | found
+        if branch is not None:
+            found = branch.tally(ledger, entities, effects).causes(world, effects) | found
         causes += found.values()
     return causes, shrinks
 
 
-def _suppose(
-    world: World, plan: Plan, ledger: Ledger, entities: Touched, assumed: Assumptions, *, at_worst: bool
-) -> dict[Group, Cause]:
-    """Tries the effects with assumptions laid over the world.
+class _Supposition:
+    """The world with a branch's assumptions laid over it."""
 
-    Capacity is freed only on success, so `at_worst` counts a held entity by its old or new values, whichever is worse.
-    """
+    def __init__(self, world: World, assumed: Assumptions) -> None:
+        self._world, self._assumed = world, assumed
+        self._by_kind: dict[str, list[str]] = {}
+        for entity in assumed:
+            self._by_kind.setdefault(kind_of(entity), []).append(entity)
+        self._recounted = 0
 
-    def variants(entity: str, claims: dict[str, Claim]) -> list[Values] | None:
-        values, overlay = world.values(entity), {attribute: claim.value for attribute, claim in claims.items()}
-        found = world.undos.variants(entity, values, ledger.reads) if at_worst else [values]
-        return found and [variant | overlay for variant in found]
+    def tally(self, ledger: Ledger, written: list[str], effects: NetEffects) -> Tally:
+        tally = Tally(ledger)
+        for entity in written:
+            tally.try_entity(entity, self._variants(ledger, entity), effects, present=False)
+        # Other entities matter only to a total, and only if it rises.
+        if ledger.constraint.at_most is not None and tally.grows():
+            others = [entity for entity in self._by_kind.get(ledger.constraint.kind, ()) if entity not in written]
+            self._recounted += len(others)
+            if self._recounted > limits.BRANCH_RECOUNTS:
+                raise EventError(
+                    f"its constraints would count the entities that its branch assumes over {limits.BRANCH_RECOUNTS} "
+                    "times; merge or discard some assumptions"
+                )
+            for entity in others:
+                tally.recount(entity, ledger.worst_shares(entity, self._variants(ledger, entity)).values())
+        return tally
 
-    shift = Tally(ledger)
-    for entity, claims in assumed.items():
-        if kind_of(entity) == ledger.constraint.kind:
-            for share in ledger.worst_shares(entity, variants(entity, {})).values():
-                shift.take(share)
-            for share in ledger.worst_shares(entity, variants(entity, claims)).values():
-                shift.give(share, {})
-    tally = Tally(ledger)
-    for entity, values in entities:
-        befores = variants(entity, assumed.get(entity, {}))
-        afters = befores and [plan.after(entity, before) for before in befores]
-        for share in ledger.worst_shares(entity, befores).values():
-            tally.take(share)
-        for share in ledger.worst_shares(entity, afters).values():
-            tally.give(share, next((after for after in afters or () if ledger.share(entity, after) == share), values))
-    return tally.causes(plan, shift.moves, ledger.reserved_totals if at_worst else {})
+    def _variants(self, ledger: Ledger, entity: str) -> list[Values] | None:
+        overlay = {attribute: claim.value for attribute, claim in self._assumed.get(entity, {}).items()}
+        variants = self._world.variants(entity, ledger.reads)
+        return variants and [variant | overlay for variant in variants]
 
 
-def _cause(ledger: Ledger, share: Share, values: Values, total: int, plan: Plan) -> Cause:
+def _differ(before: Values, after: Values, names: Iterable[str] | None) -> bool:
+    names = before.keys() | after.keys() if names is None else names
+    return any(not same(before.get(name, ...), after.get(name, ...)) for name in names)
+
+
+def _in_doubt(world: World, ledger: Ledger, group: Group, effects: NetEffects) -> list[Undo]:
+    """A few of the actions in doubt that have a part in a group's total."""
+    holders = world.undos.holders
+    entities = {*ledger.reserved.get(group, ()), *(holders.keys() & ledger.members.get(group, ()))}
+    entities.update(name for name in holders.keys() & effects.writes if kind_of(name) == ledger.constraint.kind)
+    actions: set[Undo] = set()
+    for entity in nsmallest(NAMED_ACTIONS, entities):
+        # An action that holds none of what the rule reads can still decide whether the entity exists.
+        actions.update(world.undos.holding(entity, ledger.reads) or world.undos.holding(entity, None))
+    return sorted(actions, key=step_of)
+
+
+def _cause(ledger: Ledger, share: Share, values: Values, total: int, effects: NetEffects) -> Cause:
     constraint, group = ledger.constraint, share.group
     excess = None
     if isinstance(group, str):
@@ -127,7 +178,7 @@ def _cause(ledger: Ledger, share: Share, values: Values, total: int, plan: Plan)
             f"give {group} values that {constraint.id} can check" if share.fault else f"keep {group} out of that state"
         )
     else:
-        entities = [entity for entity in ledger.occupants(group) if entity not in plan.writes]
+        entities = [entity for entity in ledger.occupants(group) if entity not in effects.writes]
         excess = (total - ledger.cap(group)) / UNIT
         remedy = f"wait for {listing(entities)} to end" if entities else "wait for capacity to be freed"
         if constraint.sum is not None:

@@ -1,6 +1,6 @@
 """Claims, and which of them an attribute keeps."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import exp
 from typing import Any
 
@@ -20,7 +20,7 @@ class Claim:
     """
 
     __slots__ = (
-        *("value", "source", "confidence", "importance", "type", "observed", "step", "lapsed"),
+        *("value", "source", "confidence", "importance", "type", "observed", "step", "lapsed", "unconfirmed"),
         *("trust", "decay", "age_group", "due"),
     )
 
@@ -34,6 +34,7 @@ class Claim:
         observed: float,
         step: int,
         lapsed: bool = False,
+        unconfirmed: Sequence[str] = (),
         trust: float = 0.0,
         decay: float = 0.0,
     ) -> None:
@@ -45,13 +46,15 @@ class Claim:
         self.observed = observed
         self.step = step
         self.lapsed = lapsed
-        """True for the effect of an action whose lease timed out: it counts as fully stale."""
+        """True for the effect of an action whose outcome is unknown: it counts as fully stale."""
+        self.unconfirmed = tuple(unconfirmed)
+        """Why the value is unknown, if it is: the tools whose result was lost, or the actions that it rests on."""
         self.trust = trust
         self.decay = decay
         self.age_group = 0
         self.due = 0.0
 
-    def row(self) -> tuple[Any, str, float, float, str, float, int, bool]:
+    def row(self) -> tuple[Any, str, float, float, str, float, int, bool, tuple[str, ...]]:
         """What is stored: the constructor's arguments, less those that the policy gives."""
         return (
             self.value,
@@ -62,6 +65,7 @@ class Claim:
             self.observed,
             self.step,
             self.lapsed,
+            self.unconfirmed,
         )
 
     def rated(self, policy: Policy) -> "Claim":
@@ -70,9 +74,12 @@ class Claim:
         self.decay = policy.decay(self.type)
         return self
 
-    def with_lapsed(self, lapsed: bool) -> "Claim":
-        """A copy that has, or has not, lapsed."""
-        return Claim(*self.row()[:7], lapsed, self.trust, self.decay)
+    def but(self, **fields: Any) -> "Claim":
+        """A copy with some fields changed."""
+        copy = Claim(*self.row(), self.trust, self.decay)
+        for name, value in fields.items():
+            setattr(copy, name, value)
+        return copy
 
     @property
     def strength(self) -> float:
@@ -111,7 +118,7 @@ def admit(cell: Cell, new: Claim, now: float) -> Cell | None:
 
 
 def _retires(new: Claim, old: Claim, now: float) -> bool:
-    if old.source == EFFECT and new.trust >= TRUST_TO_RETIRE_AN_EFFECT:
+    if old.unconfirmed or (old.source == EFFECT and new.trust >= TRUST_TO_RETIRE_AN_EFFECT):
         return True
     return old.weight(now) <= new.weight(now) / 2 and old.trust <= 2 * new.trust
 

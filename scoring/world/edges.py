@@ -33,10 +33,11 @@ class Edge(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """An edge's condition, and the step at which it was linked."""
+    """An edge's condition, the step at which it was linked, and when its dependent was deleted, if it is suspended."""
 
     when: str | None
     since: int
+    suspended: float | None = None
 
 
 class Fan:
@@ -85,12 +86,18 @@ class Graph:
 
     def __init__(self, journal: Journal) -> None:
         self.edges: dict[Edge, Terms] = {}
+        self.suspended: dict[str, dict[Edge, Terms]] = {}
+        """The REQUIRES edges of each deleted entity, which come back if it does."""
         self.nodes: dict[str, Node] = {}
         self.writers: dict[Edge, int] = {}
         """The step of the action that last linked or unlinked an edge, while it can still be undone."""
         self._written: dict[str, set[Edge]] = {}
         self.broken = 0
         self._journal = journal
+
+    def terms(self, edge: Edge) -> Terms | None:
+        """The terms of an edge that exists or is suspended."""
+        return self.edges.get(edge) or self.suspended.get(edge.dependent, {}).get(edge)
 
     def degree(self, entity: str) -> int:
         """The number of edges at an entity."""
@@ -141,7 +148,10 @@ class Graph:
         return min(most, len(seen) - len(entities))
 
     def add(self, edge: Edge, terms: Terms, upstream_values: Values) -> None:
-        """Adds an edge that does not exist."""
+        """Adds an edge that neither exists nor is suspended."""
+        if terms.suspended is not None:
+            self.suspended.setdefault(edge.dependent, {})[edge] = terms
+            return
         dependent, upstream = self._node(edge.dependent), self._node(edge.upstream)
         fan = upstream.fans.get((edge.relation, terms.when))
         if fan is None:
@@ -158,7 +168,12 @@ class Graph:
         self._connect(edge, 1)
 
     def remove(self, edge: Edge) -> None:
-        """Removes an edge that exists."""
+        """Removes an edge that exists or is suspended."""
+        if edge not in self.edges:
+            del self.suspended[edge.dependent][edge]
+            if not self.suspended[edge.dependent]:
+                del self.suspended[edge.dependent]
+            return
         self.broken -= self.is_broken(edge)
         dependent, upstream = self.nodes[edge.dependent], self.nodes[edge.upstream]
         key = edge.relation, self.edges.pop(edge).when

@@ -10,14 +10,14 @@ from phigate.scoring.world.claims import EFFECT, Cell, Claim
 from phigate.scoring.world.edges import Edge
 from phigate.scoring.world.observations import require_edge_room, require_room, terms_of_link
 from phigate.scoring.world.undo import WHOLE, Undo
-from phigate.scoring.world.values import Values
-from phigate.scoring.world.world import World
+from phigate.scoring.world.values import Values, same
+from phigate.scoring.world.world import Timer, World
 
 
-class Plan:
+class NetEffects:
     """The net result of a list of effects. Raises EventError if they cannot apply to this world."""
 
-    __slots__ = ("deleted", "links", "named", "unlinks", "writes")
+    __slots__ = ("deleted", "links", "named", "rests_on", "unconfirmed", "unlinks", "writes")
 
     def __init__(self, world: World, effects: Sequence[AnyEffect]) -> None:
         self.writes: dict[str, Values] = {}
@@ -26,6 +26,9 @@ class Plan:
         self.links: dict[Edge, str | None] = {}
         self.unlinks: dict[Edge, None] = {}
         self.named: set[str] = set()
+        self.unconfirmed: dict[tuple[str, str], Sequence[str]] = {}
+        """The attributes whose new value was worked out from something in doubt, each with the claim's reasons."""
+        self.rests_on: Sequence[Undo] = ()
         for effect in effects:
             if effect.op == "set":
                 self.writes[effect.entity] = self.writes.get(effect.entity, {}) | effect.attributes
@@ -46,7 +49,16 @@ class Plan:
 
     def keeps(self, edge: Edge) -> bool:
         """Whether an edge that exists is still there afterwards."""
-        return edge in self.links or (edge not in self.unlinks and edge.dependent not in self.deleted)
+        stays = edge.dependent not in self.deleted or (edge.relation == "REQUIRES" and self.writes[edge.dependent])
+        return edge in self.links or (edge not in self.unlinks and bool(stays))
+
+    def doubt_where_unlike(self, other: "NetEffects", actions: Sequence[Undo], reasons: Sequence[str]) -> None:
+        """The same call would have had other effects in another ending. Its values there are unknown meanwhile."""
+        self.rests_on = actions
+        for entity, values in self.writes.items():
+            for attribute, value in values.items():
+                if not same(value, other.writes.get(entity, {}).get(attribute, ...)):
+                    self.unconfirmed[entity, attribute] = (*reasons, *(undo.action for undo in actions))
 
     def _add_edge(self, world: World, effect: EdgeFields, *, linked: bool) -> None:
         edge = Edge.of(effect)
@@ -71,54 +83,61 @@ class Plan:
             require_edge_room(world, sum(edge not in world.graph.edges for edge in self.links))
 
 
-def apply(world: World, plan: Plan, action: str, lease: float) -> None:
-    """Makes an allowed action's effects real, and keeps what they replaced until its outcome."""
-    if not plan.named:
-        return
+def apply(world: World, effects: NetEffects, action: str, lease: float) -> Undo | None:
+    """Makes an allowed action's effects real, and returns what they replaced. None if there are no effects."""
+    if not effects.named:
+        return None
     undo = world.undos.by_step[world.step] = Undo(world.step, action, world.now + lease if lease else None)
-    world.journal["undo", undo.step] = None
+    world.undos.changed(undo)
+    writes = {entity: _effect_cells(world, undo, effects, entity) for entity in effects.writes}
+    for earlier in effects.rests_on:
+        earlier.derived += [key for key in effects.unconfirmed if key not in earlier.derived]
+        world.undos.changed(earlier)
     if undo.held_until is not None:
-        heappush(world.timers, (undo.held_until, undo.step, "", ""))
-    for edge in plan.unlinks:
+        heappush(world.timers, Timer(undo.held_until, "lease", undo.step))
+        world.undos.hold(undo)
+    for edge in effects.unlinks:
         _write_edge(world, undo, edge, linked=False)
-    for entity in sorted(plan.deleted):
+    for entity in sorted(effects.deleted):
         # An edge that an earlier action dropped must not come back until this delete has failed too.
         for edge in (*world.graph.needs(entity), *world.graph.undoable(entity)):
-            _write_edge(world, undo, edge, linked=False)
-    for entity, values in plan.writes.items():
-        _write_entity(world, undo, entity, values, deleted=entity in plan.deleted)
-    for edge, when in plan.links.items():
+            if edge.relation != "REQUIRES":
+                _write_edge(world, undo, edge, linked=False)
+        if entity not in world.entities:
+            world.renew_edges(entity)
+    for entity, cells in writes.items():
+        deleted, values = entity in effects.deleted, effects.writes[entity]
+        if deleted and values:  # a delete is a change, even if the same values are then set again
+            world.write(entity, dict.fromkeys(cells, ()))
+        world.write(entity, cells)
+        world.branches.drop_assumptions(entity, None if deleted else list(values))
+    for edge, when in effects.links.items():
         _write_edge(world, undo, edge, linked=True, when=when)
-    for entity, values in plan.writes.items():
+    for entity, values in effects.writes.items():
         if values:
             world.graph.verify(entity, world.step)
+    return undo
 
 
-def _write_entity(world: World, undo: Undo, entity: str, values: Values, *, deleted: bool) -> None:
+def _effect_cells(world: World, undo: Undo, effects: NetEffects, entity: str) -> dict[str, Cell]:
+    """The claims that the effects leave on an entity. The action becomes their writer, and notes what they replace."""
+    undos, deleted = world.undos, entity in effects.deleted
     cells: dict[str, Cell] = {}
     if deleted:
         whole = [WHOLE] if undo.held_until is not None else []
-        cells = dict.fromkeys(
-            sorted({*world.entities.get(entity, ()), *world.undos.writers.get(entity, ()), *whole}), ()
-        )
-    for attribute, value in values.items():
+        cells = dict.fromkeys(sorted({*world.entities.get(entity, ()), *undos.writers.get(entity, ()), *whole}), ())
+    for attribute, value in effects.writes[entity].items():
         replaced = () if deleted else world.cell(entity, attribute)
         importance, claim_type = (replaced[0].importance, replaced[0].type) if replaced else (1.0, "default")
-        effect = Claim(value, EFFECT, 1.0, importance, claim_type, world.now, world.step)
+        unconfirmed = effects.unconfirmed.get((entity, attribute), ())
+        effect = Claim(value, EFFECT, 1.0, importance, claim_type, world.now, world.step, False, unconfirmed)
         cells[intern(attribute)] = (effect.rated(world.policy),)
     for attribute in cells:
-        undo.cells[entity, attribute] = world.cell(entity, attribute), world.undos.writer(entity, attribute)
-        world.undos.set_writer(entity, attribute, undo.step)
-    if deleted and values:  # a delete is a change, even if the same values are then set again
-        world.write(entity, dict.fromkeys(cells, ()))
-    world.write(entity, cells)
-    if undo.held_until is not None:
-        world.undos.hold(undo, entity, cells)
-    if entity in world.undos.leases:
-        world.review_holds(entity)
-    world.branches.drop_assumptions(entity, None if deleted else list(values))
+        undo.cells[entity, attribute] = world.cell(entity, attribute), undos.writer(entity, attribute)
+        undos.set_writer(entity, attribute, undo.step)
+    return cells
 
 
 def _write_edge(world: World, undo: Undo, edge: Edge, *, linked: bool, when: str | None = None) -> None:
-    undo.edges.setdefault(edge, (world.graph.edges.get(edge), world.graph.writers.get(edge)))
+    undo.edges.setdefault(edge, (world.graph.terms(edge), world.graph.writers.get(edge)))
     world.set_edge(edge, terms_of_link(world, edge, when) if linked else None, undo.step)

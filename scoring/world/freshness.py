@@ -6,9 +6,9 @@ overflows, and only the last two eras are read: older ones add under 1e-13. The 
 and a world that was rebuilt from storage scores bit for bit like one that was not.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from heapq import heapify, heappop, heappush
-from math import exp, inf, log
+from math import exp, fsum, inf, log
 
 from phigate.models.policy.model import DEFAULT_DECAY, Policy
 from phigate.scoring.world.claims import Cell, Claim
@@ -51,12 +51,21 @@ class Freshness:
                     total += sums[era - 1] * exp(decay * ((era - 1) * length - now))
         return min(1.0, total / self._importance)
 
+    def lost_to(self, claims: Iterable[Claim], now: float) -> float:
+        """How much V_k has fallen by the ageing of these claims."""
+        if not self._importance:
+            return 1 - self.value(now)
+        lost = fsum(
+            claim.importance * (1 - claim.freshness(now)) for claim in claims if not self._is_dormant(claim, now)
+        )
+        return lost * _SCALE / self._importance
+
     def add(self, entity: str, attribute: str, claim: Claim, now: float) -> None:
         """Counts a claim that has become a working one."""
-        stale_at = -inf if claim.lapsed else claim.observed + _HALF_LIFE / claim.decay if claim.decay else inf
+        stale_at = _stale_at(claim)
         if now <= stale_at:
             claim.age_group, claim.due = FRESH, stale_at
-        elif now <= claim.observed + self._dormant_after:
+        elif not self._is_dormant(claim, now):
             claim.age_group, claim.due = STALE, claim.observed + self._dormant_after
         else:
             claim.age_group, claim.due = DORMANT, inf
@@ -92,6 +101,9 @@ class Freshness:
             self._due = [entry for entry in set(self._due) if self._claim_due(*entry)]
             heapify(self._due)
 
+    def _is_dormant(self, stale: Claim, now: float) -> bool:
+        return now > stale.observed + self._dormant_after
+
     def _claim_due(self, due: float, entity: str, attribute: str) -> Claim | None:
         cell = self._entities.get(entity, {}).get(attribute)
         return cell[0] if cell and cell[0].due == due else None
@@ -111,6 +123,15 @@ class Freshness:
                 sums[era] = total
             else:
                 sums.pop(era, None)
+
+
+def is_stale(claim: Claim, now: float) -> bool:
+    """Whether a claim's freshness is below a half."""
+    return now > _stale_at(claim)
+
+
+def _stale_at(claim: Claim) -> float:
+    return -inf if claim.lapsed else claim.observed + _HALF_LIFE / claim.decay if claim.decay else inf
 
 
 def _term(claim: Claim, start: float) -> int:

@@ -1,7 +1,9 @@
 """The ids that a world has seen, and the latest decision on each action."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from heapq import heappop, heappush
+from typing import Any
 
 from phigate.models.text import TextScores
 from phigate.scoring.world.journal import Journal
@@ -16,14 +18,17 @@ class Decided:
 
     decision: bytes
     agent: str
-    allowed: bool
+    name: str
+    state: str
+    """One of the states in actions/lifecycle.py."""
     step: int
     """The step that decided it, which also names its undo."""
     content: bytes | None = None
-    """The action itself, kept only while it may be approved, or its result may become claims."""
+    """The action itself, kept only while an approval or an outcome may need it."""
     deadline: float | None = None
     text: TextScores | None = None
-    ok: bool | None = None
+    marks: Any = None
+    """What the rules across calls noted for it, as JSON."""
 
 
 class History:
@@ -55,15 +60,15 @@ class History:
             self.remember(action_id, digest, keep_from)
         self._journal["id", action_id] = None
 
-    def expire(self, before: float) -> list[Decided]:
-        """Forgets the ids whose window began before a time, and returns the decisions that went with them."""
-        dropped = []
+    def expire(self, before: float, window: float, outlives: Callable[[Decided], bool]) -> None:
+        """Forgets the ids whose window began before a time. An action that `outlives` its window gets another."""
         while self.oldest and self.oldest[0][0] < before:
-            entry = heappop(self.oldest)
-            event_id = entry[1]
-            if self.seen.get(event_id) is entry:
+            since, event_id, digest = entry = heappop(self.oldest)
+            if self.seen.get(event_id) is not entry:
+                continue
+            if event_id in self.actions and outlives(self.actions[event_id]):
+                self.remember(event_id, digest, since + window)
+            else:
                 del self.seen[event_id]
+                self.actions.pop(event_id, None)
                 self._journal["id", event_id] = None
-                if event_id in self.actions:
-                    dropped.append(self.actions.pop(event_id))
-        return dropped

@@ -3,6 +3,7 @@
 Each function raises EventError before it changes anything, or not at all.
 """
 
+from collections.abc import Callable, Iterable
 from sys import intern
 
 from phigate.models import events, limits
@@ -30,7 +31,7 @@ def claim(world: World, event: events.Claim) -> None:
     confidence, importance, step = event.confidence, event.importance, world.step
     trust, decay = policy.trust(source), policy.decay(claim_type)
     claims = {
-        intern(name): Claim(value, source, confidence, importance, claim_type, observed, step, False, trust, decay)
+        intern(name): Claim(value, source, confidence, importance, claim_type, observed, step, False, (), trust, decay)
         for name, value in event.attributes.items()
     }
     if event.branch is not None and event.branch != events.TRUNK:
@@ -40,16 +41,16 @@ def claim(world: World, event: events.Claim) -> None:
 
 
 def observe(world: World, entity: str, claims: dict[str, Claim], *, limited: bool = False) -> bool:
-    """Enters claims about one entity, and returns whether any took effect. Those that a lease keeps out do not."""
-    attributes = world.entities.get(entity) or {}
-    writers = world.undos.writers.get(entity)
-    holds = world.undos.holds(entity) if entity in world.undos.leases else None
+    """Enters claims about one entity, and returns whether any took effect. Those that are set aside do not."""
+    attributes, undos = world.entities.get(entity) or {}, world.undos
+    held = entity in undos.holders
     cells: dict[str, Cell] = {}
+    keepers: dict[str, Undo] = {}
     added = 0
     for name, new in claims.items():
-        if holds and (name in holds or WHOLE in holds):
-            continue
-        if name not in attributes:
+        if held and (keeper := undos.keeper(entity, name, new.observed)):
+            keepers[name] = keeper
+        elif name not in attributes:
             cells[name] = (new,)
             added += 1
         elif cell := admit(attributes[name], new, world.now):
@@ -58,38 +59,63 @@ def observe(world: World, entity: str, claims: dict[str, Claim], *, limited: boo
                 raise EventError(f"an attribute holds the claims of at most {limits.SOURCES_PER_ATTRIBUTE} sources")
     if added and limited:
         require_room(world, added, len(attributes) + added)
-    if holds:
-        for name, new in claims.items():
-            if lease := holds.get(name) or holds.get(WHOLE):
-                _set_aside(world, lease, (entity, name, new.source), new)
-    if writers:
-        _end_writers(world, entity, cells)
+    for name, keeper in keepers.items():
+        _set_aside(world, keeper, (entity, name, claims[name].source), claims[name])
     if cells:
-        world.write(entity, cells)
+        _overwrite(world, entity, cells)
+    elif keepers:
+        world.review_doubt([entity])
     return bool(cells)
 
 
 def delete(world: World, entity: str) -> None:
     """Drops an entity's claims and the edges on which it is the dependent. What a lease holds stays until it ends."""
-    leases = world.undos.leases.get(entity, ())
-    set_aside = (name for lease in leases for about, name, _ in lease.set_aside if about == entity)
-    retract(world, entity, sorted({*world.entities.get(entity, ()), *world.undos.writers.get(entity, ()), *set_aside}))
-    for edge in () if leases else world.graph.undoable(entity):
-        world.graph.set_writer(edge, None)
+    undos = world.undos
+    holders = {undo for held in undos.holders.get(entity, {}).values() for undo in held}
+    set_aside = (name for undo in holders for about, name, _ in undo.set_aside if about == entity)
+    names = {*world.entities.get(entity, ()), *undos.writers.get(entity, ()), *set_aside}
+    retract(world, entity, sorted(names), observed=world.now)
+    for edge in () if entity in undos.holders else world.graph.undoable(entity):
+        if edge.relation != "REQUIRES":
+            world.set_edge(edge, None)
 
 
-def retract(world: World, entity: str, attributes: list[str]) -> None:
+def retract(world: World, entity: str, attributes: list[str], *, observed: float) -> None:
     """Drops every claim on some attributes. Where a lease holds one, that is set aside as a claim would be."""
-    holds = world.undos.holds(entity)
     cells: dict[str, Cell] = {}
     for name in attributes:
-        if lease := holds.get(name) or holds.get(WHOLE):
-            _set_aside(world, lease, (entity, name, ""), None)
-            continue
-        world.undos.set_writer(entity, name, None)
-        if world.cell(entity, name):
+        if keeper := world.undos.keeper(entity, name, observed):
+            _set_aside(world, keeper, (entity, name, ""), None)
+        else:
             cells[name] = ()
-    if cells:
+    _overwrite(world, entity, cells)
+
+
+def lose(world: World, entity: str, attributes: Iterable[str], tool: str, observed: float) -> None:
+    """A tool saw these attributes at some time, and what it saw is lost. They are unknown until observed again."""
+
+    def lost(claim: Claim) -> Claim:
+        if claim.observed > observed or tool in claim.unconfirmed:
+            return claim
+        return claim.but(unconfirmed=(*claim.unconfirmed, tool))
+
+    _revise(world, entity, attributes, lost)
+
+
+def vouch_for(world: World, entity: str, attributes: Iterable[str], reason: str) -> None:
+    """A tool or an action is no longer a reason for these attributes to be unknown."""
+
+    def vouched(claim: Claim) -> Claim:
+        if reason not in claim.unconfirmed:
+            return claim
+        return claim.but(unconfirmed=tuple(other for other in claim.unconfirmed if other != reason))
+
+    _revise(world, entity, attributes, vouched)
+
+
+def _revise(world: World, entity: str, attributes: Iterable[str], revised: Callable[[Claim], Claim]) -> None:
+    cells = {name: tuple(map(revised, world.cell(entity, name))) for name in attributes}
+    if cells := {name: cell for name, cell in cells.items() if cell != world.cell(entity, name)}:
         world.write(entity, cells)
 
 
@@ -115,8 +141,7 @@ def resolve(world: World, event: events.Resolve) -> None:
     winner = tuple(claim for claim in world.cell(event.entity, event.attribute) if claim.source == event.source)
     if not winner:
         raise EventError(f"source: {event.source} has no claim on {event.attribute} of {event.entity}")
-    _end_writers(world, event.entity, {event.attribute: winner})
-    world.write(event.entity, {event.attribute: winner})
+    _overwrite(world, event.entity, {event.attribute: winner})
 
 
 def merge(world: World, name: str) -> None:
@@ -134,9 +159,7 @@ def merge(world: World, name: str) -> None:
     world.branches.remove(name, keep_children=True)
     verified = []
     for entity, assumed in sorted(branch.assumptions.items()):
-        claims = {attribute: claim.with_lapsed(claim.lapsed) for attribute, claim in sorted(assumed.items())}
-        for arrived in claims.values():
-            arrived.step = world.step
+        claims = {attribute: claim.but(step=world.step) for attribute, claim in sorted(assumed.items())}
         if observe(world, entity, {k: claim for k, claim in claims.items() if claim.source != EFFECT}):
             verified.append(entity)
     for entity in verified:
@@ -165,18 +188,27 @@ def require_edge_room(world: World, added: int) -> None:
         raise EventError(f"the world is at its limit of {world.policy.limits.edges} edges")
 
 
-def _end_writers(world: World, entity: str, cells: dict[str, Cell]) -> None:
-    """An action can no longer undo an attribute once its effect there has been retired."""
-    for attribute, cell in cells.items():
-        if world.undos.writer(entity, attribute) is not None and all(claim.source != EFFECT for claim in cell):
-            world.undos.set_writer(entity, attribute, None)
+def _overwrite(world: World, entity: str, cells: dict[str, Cell]) -> None:
+    """Writes what was observed. Where that retires an effect, its action can no longer undo or hold the attribute."""
+    undos = world.undos
+    held = entity in undos.holders
+    if entity in undos.writers:
+        seen = [name for name, cell in cells.items() if all(claim.source != EFFECT for claim in cell)]
+        if seen and WHOLE in undos.holders.get(entity, ()) and undos.keeper(entity, WHOLE, world.now) is None:
+            seen.append(WHOLE)
+        for name in seen:
+            undos.set_writer(entity, name, None)
+            undos.settle(entity, name, before=world.step)
+    world.write(entity, cells)
+    if held and entity not in undos.holders:
+        world.review_doubt([entity])
 
 
-def _set_aside(world: World, lease: Undo, key: tuple[str, str, str], new: Claim | None) -> None:
-    earlier = lease.set_aside.get(key)
+def _set_aside(world: World, keeper: Undo, key: tuple[str, str, str], new: Claim | None) -> None:
+    earlier = keeper.set_aside.get(key)
     if earlier is None or new is None or new.observed >= earlier.observed:
-        lease.set_aside.pop(key, None)
-        lease.set_aside[key] = new
-        if len(lease.set_aside) > _SET_ASIDE_PER_LEASE:
-            del lease.set_aside[next(iter(lease.set_aside))]
-        world.journal["undo", lease.step] = None
+        keeper.set_aside.pop(key, None)
+        keeper.set_aside[key] = new
+        if len(keeper.set_aside) > _SET_ASIDE_PER_LEASE:
+            del keeper.set_aside[next(iter(keeper.set_aside))]
+        world.undos.changed(keeper)

@@ -1,6 +1,6 @@
 """Sessions, and the risk budget that each session or agent has spent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from heapq import heapify, heappop, heappush
 
 from phigate.models.events import TRUNK
@@ -19,14 +19,24 @@ class Session:
     goal: str | None = None
     branch: str = TRUNK
     closed: bool = False
+    spent_on: dict[str, float] = field(default_factory=dict)
+    """The parts of `spent`, by reason code."""
+    unrelated_calls: int = 0
+    shortfall: float = 0.0
+    """How many of its latest calls in a row were unrelated to its goal, and by how much in all."""
 
     def risk_spent(self, policy: Policy, now: float) -> float:
         """The allowed risk so far, less what has been refilled."""
         return max(0.0, self.spent - policy.budget_refill_per_hour * (now - self.spent_at) / 3600)
 
-    def spend(self, risk: float, policy: Policy, now: float) -> None:
+    def spend(self, charge: float, parts: dict[str, float], policy: Policy, now: float) -> None:
         """Charges an allowed action."""
-        self.spent, self.spent_at = self.risk_spent(policy, now) + risk, now
+        unrefilled = self.risk_spent(policy, now)
+        if unrefilled != self.spent:
+            self.spent_on = {code: part * unrefilled / self.spent for code, part in self.spent_on.items()}
+        for code, part in parts.items():
+            self.spent_on[code] = self.spent_on.get(code, 0.0) + part
+        self.spent, self.spent_at = unrefilled + charge, now
 
     def kept_until(self, retention: Retention) -> float:
         """When it is forgotten, unless it is used before."""

@@ -1,23 +1,30 @@
-"""What each unfinished action replaced, and what its lease holds.
+"""What each unfinished action replaced, and which attributes it holds.
 
 An attribute or edge that an action wrote names that action as its *writer*, until a later event writes there or the
 action succeeds. A failure puts back only what the action is still the writer of. What it replaced includes the writer
 before it, so the writes to one attribute form a chain, and an undo skips the links of that chain that have failed.
-A lease holds an attribute from anywhere in its chain, until a later link becomes final.
+
+An action in doubt *holds* the attributes that it wrote. Several may have written one attribute. Each keeps its hold
+until its own outcome, until a later write is confirmed, or until a claim comes that was observed after every lease.
 """
 
-from collections.abc import Iterable
+from bisect import bisect_left, insort
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
+from operator import attrgetter
 
 from phigate.scoring.world.claims import EFFECT, Cell, Claim, ranked
 from phigate.scoring.world.edges import Edge, Terms
 from phigate.scoring.world.journal import Journal
-from phigate.scoring.world.values import Values
 
 WHOLE = ""
 """In place of an attribute: the entity itself, which a leased delete holds."""
 
-_LEASES_TO_COMBINE = 6
+MOST_HOLDERS = 64
+"""How many actions in doubt are tried together. `holding` gives one more, so that a caller can tell."""
+
+step_of = attrgetter("step")
 
 
 @dataclass(slots=True, eq=False)
@@ -27,12 +34,21 @@ class Undo:
     step: int
     action: str
     held_until: float | None = None
-    timed_out: bool = False
+    """When its lease runs out, while the lease runs."""
+    unknown_since: float | None = None
+    """When its lease ran out or its outcome came back unknown, until a real outcome comes."""
     failed: bool = False
     cells: dict[tuple[str, str], tuple[Cell, int | None]] = field(default_factory=dict)
     edges: dict[Edge, tuple[Terms | None, int | None]] = field(default_factory=dict)
     set_aside: dict[tuple[str, str, str], Claim | None] = field(default_factory=dict)
-    """The claims that its lease kept out, by entity, attribute and source, in order. None drops them all."""
+    """The claims that it kept out, by entity, attribute and source, in order. None drops them all."""
+    derived: list[tuple[str, str]] = field(default_factory=list)
+    """The attributes that later actions worked out from its effects while those were in doubt."""
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether its effects may or may not have happened."""
+        return self.held_until is not None or self.unknown_since is not None
 
     def entities(self) -> list[str]:
         """The entities whose attributes it wrote."""
@@ -40,14 +56,18 @@ class Undo:
 
 
 class UndoLog:
-    """The undos of a world, the writer of each attribute, and the leases on each entity."""
+    """The undos of a world, and the writer and holders of each attribute."""
 
     def __init__(self, journal: Journal) -> None:
         self.by_step: dict[int, Undo] = {}
         self.writers: dict[str, dict[str, int]] = {}
-        self.leases: dict[str, dict[Undo, set[str]]] = {}
-        """By entity, the attributes that each lease holds, oldest lease first."""
+        self.holders: dict[str, dict[str, list[Undo]]] = {}
+        """By entity and attribute, oldest first. An action in doubt holds exactly the attributes in its `cells`."""
         self._journal = journal
+
+    def changed(self, undo: Undo) -> None:
+        """Notes that an undo must be stored again."""
+        self._journal["undo", undo.step] = None
 
     def writer(self, entity: str, attribute: str) -> int | None:
         """The step of the action that can undo an attribute's present state."""
@@ -63,34 +83,58 @@ class UndoLog:
                 del self.writers[entity]
         self._journal["claims", entity, attribute] = None
 
-    def holds(self, entity: str) -> dict[str, Undo]:
-        """The latest lease on each held attribute of an entity."""
-        return {attribute: undo for undo, held in self.leases.get(entity, {}).items() for attribute in held}
-
-    def hold(self, undo: Undo, entity: str, attributes: Iterable[str]) -> None:
-        """Puts attributes under the latest lease."""
-        self.leases.setdefault(entity, {}).setdefault(undo, set()).update(attributes)
-
-    def end_lease(self, undo: Undo) -> None:
-        """Lets go of all that an action holds."""
-        for entity in undo.entities() if undo.held_until is not None else ():
-            self._let_go(undo, entity)
-        undo.held_until = None
-
-    def supersede(self, final: Undo, entity: str, attribute: str) -> None:
-        """A write is final, so no earlier lease can undo that attribute, or holds it."""
-        for undo, held in list(self.leases.get(entity, {}).items()):
-            if undo.step < final.step and attribute in held:
-                held.remove(attribute)
+    def hold(self, undo: Undo) -> None:
+        """An action comes into doubt. It holds what it wrote, except where a later event has replaced that for good."""
+        for entity, attribute in list(undo.cells):
+            if self._is_in_chain(undo, entity, attribute):
+                insort(self.holders.setdefault(entity, {}).setdefault(attribute, []), undo, key=step_of)
+            else:
                 del undo.cells[entity, attribute]
-                self._journal["undo", undo.step] = None
-                if not held:
-                    self._let_go(undo, entity)
 
-    def _let_go(self, undo: Undo, entity: str) -> None:
-        del self.leases[entity][undo]
-        if not self.leases[entity]:
-            del self.leases[entity]
+    def let_go(self, undo: Undo) -> None:
+        """An action is no longer in doubt."""
+        for entity, attribute in undo.cells if undo.in_doubt else ():
+            place = bisect_left(self.holders[entity][attribute], undo.step, key=step_of)
+            self._remove_holders(entity, attribute, place, place + 1)
+        undo.held_until = undo.unknown_since = None
+
+    def settle(self, entity: str, attribute: str, before: int) -> None:
+        """An attribute is known again, so no action from before that step can undo it, or holds it."""
+        holders = self.holders.get(entity, {}).get(attribute, ())
+        if count := bisect_left(holders, before, key=step_of):
+            for undo in holders[:count]:
+                del undo.cells[entity, attribute]
+                if undo.set_aside:
+                    undo.set_aside = {key: it for key, it in undo.set_aside.items() if key[:2] != (entity, attribute)}
+                self.changed(undo)
+            self._remove_holders(entity, attribute, 0, count)
+
+    def holding(self, entity: str, attributes: Collection[str] | None) -> list[Undo]:
+        """The latest few holders of each of some attributes, oldest first. None means any attribute."""
+        latest = (holders[-MOST_HOLDERS - 1 :] for holders in self._holders_of(entity, attributes))
+        return sorted(set().union(*latest), key=step_of)
+
+    def leasing(self, entity: str, attributes: Collection[str] | None, most: int) -> set[Undo]:
+        """The same, of the holders whose lease still runs."""
+        found: set[Undo] = set()
+        for holders in self._holders_of(entity, attributes):
+            found.update(islice((undo for undo in reversed(holders) if undo.held_until is not None), most))
+        return found
+
+    def next_holder(self, undo: Undo, entity: str, attribute: str) -> Undo | None:
+        """The first holder of an attribute that came after an action."""
+        holders = self.holders.get(entity, {}).get(attribute, ())
+        place = bisect_left(holders, undo.step + 1, key=step_of)
+        return holders[place] if place < len(holders) else None
+
+    def keeper(self, entity: str, attribute: str, observed: float) -> Undo | None:
+        """The action that keeps a claim out, if one may still have been running when the claim was observed."""
+        held = self.holders.get(entity, {})
+        for name in (attribute, WHOLE):
+            for undo in reversed(held.get(name, ())):
+                if undo.unknown_since is None or observed < undo.unknown_since:
+                    return undo
+        return None
 
     def cell_before(self, undo: Undo, entity: str, attribute: str, present: Cell = ()) -> tuple[Cell, int | None]:
         """An attribute without the action's effect: what it replaced, with any claims that came to stand beside it."""
@@ -98,11 +142,11 @@ class UndoLog:
             replaced, writer = undo.cells[entity, attribute]
             later = {claim.source: claim for claim in present if claim.source != EFFECT}
             present = ranked([*later.values(), *(claim for claim in replaced if claim.source not in later)])
-            if writer not in self.by_step:
-                return present, None
+            if writer not in self.by_step or (entity, attribute) not in self.by_step[writer].cells:
+                return marked(present, lapsed=False), None
             undo = self.by_step[writer]
             if not undo.failed:
-                return present, writer
+                return marked(present, lapsed=undo.unknown_since is not None), writer
 
     def edge_before(self, undo: Undo, edge: Edge) -> tuple[Terms | None, int | None]:
         """An edge without the action's effect."""
@@ -111,15 +155,32 @@ class UndoLog:
             terms, writer = self.by_step[writer].edges[edge]
         return terms, writer if writer in self.by_step else None
 
-    def variants(self, entity: str, values: Values, reads: frozenset[str] | None) -> list[Values] | None:
-        """The values that an entity has under each mix of its leases' outcomes. None if there are too many."""
-        leases = self.leases.get(entity, {})
-        relevant = [undo for undo, held in leases.items() if reads is None or WHOLE in held or reads.intersection(held)]
-        if len(relevant) > _LEASES_TO_COMBINE:
-            return None
-        variants = [values]
-        for undo in reversed(relevant):
-            old = {attribute: self.cell_before(undo, entity, attribute)[0] for attribute in sorted(leases[undo])}
-            restored = {attribute: cell[0].value for attribute, cell in old.items() if cell}
-            variants += [{k: v for k, v in variant.items() if k not in old} | restored for variant in variants]
-        return variants
+    def doubtful_writers(self, edge: Edge, writer: int | None) -> Iterator[tuple[Undo, Terms | None]]:
+        """The actions in doubt at the top of an edge's chain, newest first, each with the edge as it found it."""
+        while writer in self.by_step and (undo := self.by_step[writer]).in_doubt:
+            terms, writer = self.edge_before(undo, edge)
+            yield undo, terms
+
+    def _holders_of(self, entity: str, attributes: Collection[str] | None) -> list[list[Undo]]:
+        held = self.holders.get(entity, {})
+        return [held[name] for name in (held if attributes is None else (*attributes, WHOLE)) if name in held]
+
+    def _is_in_chain(self, undo: Undo, entity: str, attribute: str) -> bool:
+        later = self.next_holder(undo, entity, attribute)  # it is in the chain, and nearer than the top
+        writer = self.writer(entity, attribute) if later is None else later.step
+        while writer in self.by_step and writer > undo.step:
+            _, writer = self.by_step[writer].cells.get((entity, attribute), ((), None))
+        return writer == undo.step
+
+    def _remove_holders(self, entity: str, attribute: str, start: int, end: int) -> None:
+        held = self.holders[entity]
+        del held[attribute][start:end]
+        if not held[attribute]:
+            del held[attribute]
+            if not held:
+                del self.holders[entity]
+
+
+def marked(cell: Cell, *, lapsed: bool) -> Cell:
+    """The claims of an attribute, with its effect claim as lapsed or not."""
+    return tuple([c.but(lapsed=lapsed) if c.source == EFFECT and c.lapsed != lapsed else c for c in cell])

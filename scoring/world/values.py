@@ -21,6 +21,14 @@ def canonical(value: Any) -> Hashable:
     return value  # type: ignore[no-any-return]
 
 
+def group_key(value: Any) -> Hashable:
+    """As `canonical`, but a number is its text: 7, 7.0 and "7" name one entity, so they are one group."""
+    kind = type(value)
+    if kind is int or kind is float:
+        return str(int(value) if kind is float and value.is_integer() else value)
+    return canonical(value)
+
+
 def same(a: Any, b: Any) -> bool:
     """Whether two values are equal as JSON."""
     return a == b and (type(a) is str or canonical(a) == canonical(b))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from phigate.models.policy.cel.expressions import EvalError
 from phigate.models.policy.model import Constraint, Policy
 from phigate.models.policy.settings import SEVERITY
-from phigate.scoring.world.values import Values, canonical, shown
+from phigate.scoring.world.values import Values, group_key, shown
 
 UNIT = 10**9
 """Totals are whole billionths, so that 0.1 + 0.2 fits under 0.3 and no error builds up."""
@@ -37,9 +37,11 @@ class Ledger:
         self.members: dict[Group, set[str]] = {}
         self.violated: set[Group] = set()
         self.reserved: dict[Group, dict[str, int]] = {}
-        """What each held entity would add to a group beyond its share, were its lease to fail."""
+        """What each held entity would add to a group beyond its share, in its worst ending."""
         self.reserved_totals: dict[Group, int] = {}
         self.reservations: dict[str, dict[Group, int]] = {}
+        self.is_absolute = constraint.severity == "critical" and constraint.at_most is None
+        """A violation has no size, so any change to what the rule reads may be making it worse."""
         self._filters = [rule for key, rule in constraint.rules.items() if key != "must"]
         self._must = constraint.rules.get("must")
         self._grouping = constraint.grouping
@@ -74,13 +76,13 @@ class Ledger:
         group: tuple[Hashable, ...] = ()
         for name in self._grouping:
             value = values.get(name, ...)
-            group += (value if type(value) is str else canonical(value),)
+            group += (value if type(value) is str else group_key(value),)
         return Share(group, round(amount * UNIT))
 
     def worst_shares(self, entity: str, variants: Sequence[Values] | None) -> dict[Group, Share]:
         """The largest share in each group, over what a held entity may turn out to be. None is too many to try."""
         if variants is None:
-            return {entity: Share(entity, UNIT, "too many leases hold its attributes to try each outcome")}
+            return {entity: Share(entity, UNIT, "too many actions in doubt hold its attributes to try each outcome")}
         worst: dict[Group, Share] = {}
         for values in variants:
             share = self.share(entity, values)

@@ -4,25 +4,35 @@ Both keep every running total up to date, and note in the journal what must be s
 stored: `reindex` derives them from the claims and edges, after a restart or under a new policy.
 """
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from heapq import heappush
+from typing import Literal, NamedTuple
 
 from phigate.models.fields import kind_of
 from phigate.models.messages import Band
 from phigate.models.policy.model import Policy
 from phigate.scoring.world.branches import Branches
 from phigate.scoring.world.claims import Cell, dissent, ranked
+from phigate.scoring.world.doubt import Doubt, DoubtfulEdges, Reads, doubt_about, values_in
 from phigate.scoring.world.edges import Edge, Graph, Terms
 from phigate.scoring.world.freshness import Freshness
 from phigate.scoring.world.history import History
 from phigate.scoring.world.journal import Journal
 from phigate.scoring.world.sessions import Roster
-from phigate.scoring.world.undo import UndoLog
+from phigate.scoring.world.undo import WHOLE, Undo, UndoLog
 from phigate.scoring.world.values import Values, identical, same
 from phigate.scoring.world.violations import Violations
 
-Timer = tuple[float, int, str, str]
-"""When it is due, then a lease's step; or 0 with the entity and attribute of a contradiction that will fork."""
+
+class Timer(NamedTuple):
+    """When a contradiction forks, a lease runs out, or a deleted entity's suspended edges are dropped."""
+
+    due: float
+    kind: Literal["fork", "lease", "suspension"]
+    step: int = 0
+    entity: str = ""
+    attribute: str = ""
 
 
 @dataclass(slots=True)
@@ -60,6 +70,7 @@ class World:
     def _reset_totals(self) -> None:
         self.freshness = Freshness(self.policy, self.entities)
         self.violations = Violations(self.policy)
+        self.doubtful_edges = DoubtfulEdges()
         self.timers: list[Timer] = []
         self.attribute_count = 0
         self.contradiction_count = 0
@@ -109,32 +120,80 @@ class World:
             self._review_rules(entity, None)
         elif moved:
             self._review_rules(entity, moved)
+        if entity in self.undos.holders:
+            self.review_doubt([entity])
         if changed and entity in self.graph.nodes:
             self.graph.change(entity, self.step)
 
     def set_edge(self, edge: Edge, terms: Terms | None, writer: int | None = None) -> None:
-        """Adds, replaces or removes an edge. `writer` is the step of the action that can undo this."""
-        self.graph.set_writer(edge, self.step)  # pins both ends, so that they keep their history meanwhile
-        if self.graph.edges.get(edge) != terms:
-            if edge in self.graph.edges:
-                self.graph.remove(edge)
-                self._count_edge(edge, -1)
-            if terms is not None:
-                self.graph.add(edge, terms, self.values(edge.upstream))
-                self._count_edge(edge, 1)
-        self.graph.set_writer(edge, writer)
+        """Adds, replaces or removes an edge. `writer` is the step of the action that can undo this.
 
-    def review_holds(self, entity: str) -> None:
-        """Reserves the capacity that an entity would take if its leases failed. Call it when they change."""
-        ledgers = self.violations.by_kind.get(kind_of(entity))
-        if ledgers:
-            values = self.values(entity)
-            for ledger in ledgers:
-                variants = self.undos.variants(entity, values, ledger.reads)
-                if variants is None or len(variants) > 1:
-                    ledger.reserve(entity, ledger.worst_shares(entity, variants))
+        While its dependent is deleted, a REQUIRES edge is suspended and any other is dropped.
+        """
+        graph = self.graph
+        if terms is not None and edge.dependent in self.entities:
+            terms = Terms(terms.when, terms.since)
+        elif terms is not None:
+            terms = Terms(terms.when, terms.since, self.now) if edge.relation == "REQUIRES" else None
+        graph.set_writer(edge, self.step)  # pins both ends, so that they keep their history meanwhile
+        if (old := graph.terms(edge)) != terms:
+            existed = edge in graph.edges
+            if old is not None:
+                graph.remove(edge)
+            if terms is not None:
+                graph.add(
+                    edge, terms, self.values(edge.upstream) if terms.when else self.entities.get(edge.upstream, {})
+                )
+                self._watch_suspension(edge, terms)
+            self._count_edge(edge, (edge in graph.edges) - existed)
+        graph.set_writer(edge, writer)
+        self._review_doubtful_edge(edge)
+
+    def renew_edges(self, entity: str) -> None:
+        """Brings the edges on which an entity is the dependent into line with whether it exists, as of now."""
+        for edge in (*self.graph.needs(entity), *sorted(self.graph.suspended.get(entity, ()))):
+            writer = self.graph.writers.get(edge) if edge.relation == "REQUIRES" else None
+            self.set_edge(edge, self.graph.terms(edge), writer)
+
+    def doubt_about(self, reads: Reads) -> Doubt:
+        """The ways in which actions in doubt could have left some attributes."""
+        return doubt_about(self.entities, self.undos, reads)
+
+    def variants(self, entity: str, reads: Collection[str] | None) -> list[Values] | None:
+        """The values that an entity may have, as far as they differ in `reads`. None if there are too many."""
+        values = self.values(entity)
+        if entity not in self.undos.holders:
+            return [values]
+        endings = self.doubt_about({entity: reads}).endings
+        if endings is None:
+            return None
+        unread = set() if reads is None else self.undos.holders[entity].keys() - {WHOLE, *reads}
+        variants: list[Values] = []
+        for ending in endings:
+            variant = values_in(ending, entity, values)
+            # Attributes that are not read still decide whether it exists. No rule can read one named WHOLE.
+            variants += [{}, {WHOLE: None}] if unread and variant.keys() <= unread else [variant]
+        return variants
+
+    def is_in_doubt(self, undo: Undo) -> bool:
+        """Whether anything in the world still depends on how an action ended."""
+        if not undo.in_doubt:
+            return False
+        return bool(undo.cells) or any(undo in self.doubtful_edges.actions.get(edge, ()) for edge in undo.edges)
+
+    def review_doubt(self, entities: Iterable[str], edges: Iterable[Edge] = ()) -> None:
+        """Reserves the capacity and notes the edges that these would have in any ending. Call it when holds change."""
+        for entity in entities:
+            for ledger in self.violations.by_kind.get(kind_of(entity), ()):
+                if entity in self.undos.holders:
+                    ledger.reserve(entity, ledger.worst_shares(entity, self.variants(entity, ledger.reads)))
                 elif entity in ledger.reservations:
                     ledger.reserve(entity, {})
+            if entity in self.graph.suspended or entity in self.graph.nodes:
+                for edge in (*self.graph.suspended.get(entity, ()), *self.graph.undoable(entity)):
+                    self._review_doubtful_edge(edge)
+        for edge in edges:
+            self._review_doubtful_edge(edge)
 
     def reindex(self) -> None:
         """Derives every running total from the claims and edges, under the present policy."""
@@ -145,7 +204,7 @@ class World:
                 if claim is not None:
                     claim.rated(policy)
             if undo.held_until is not None:
-                heappush(self.timers, (undo.held_until, undo.step, "", ""))
+                heappush(self.timers, Timer(undo.held_until, "lease", undo.step))
         for branch in self.branches.by_name.values():
             for claims in branch.assumptions.values():
                 for claim in claims.values():
@@ -158,13 +217,15 @@ class World:
                     claim.rated(policy)
                 self.freshness.add(entity, attribute, cell[0], self.now)
             self._review_rules(entity, None)
-        for entity in self.undos.leases:
-            self.review_holds(entity)
+        self.review_doubt(self.undos.holders, self.graph.writers)
+        for suspended in self.graph.suspended.values():
+            for edge, terms in suspended.items():
+                self._watch_suspension(edge, terms)
         for entity, contradictions in self.contradictions.items():
             for attribute, contradiction in contradictions.items():
                 self._count_contradiction(entity, 1)
                 if not contradiction.forked:
-                    heappush(self.timers, (contradiction.since + policy.fork_after, 0, entity, attribute))
+                    heappush(self.timers, Timer(contradiction.since + policy.fork_after, "fork", 0, entity, attribute))
         self.sessions.reindex(policy.retention)
         self.agents.reindex(policy.retention)
 
@@ -185,10 +246,10 @@ class World:
             self.entities[entity] = attributes
             self.centrality += 1 + self.graph.degree(entity)
         else:
-            for edge in self.graph.needs(entity):
-                self.set_edge(edge, None)
             del self.entities[entity]
             self.centrality -= 1 + self.graph.degree(entity)
+        if entity in self.graph.nodes or entity in self.graph.suspended:
+            self.renew_edges(entity)
 
     def _review_rules(self, entity: str, moved: list[str] | None) -> None:
         ledgers = self.violations.affected(kind_of(entity), moved)
@@ -199,8 +260,24 @@ class World:
                 self.violations.recount(ledger, entity, values)
             if node is not None:
                 self.graph.review(entity, values)
-        if entity in self.undos.leases:
-            self.review_holds(entity)
+
+    def _review_doubtful_edge(self, edge: Edge) -> None:
+        graph, held = self.graph, self.undos.holders.get(edge.dependent, {})
+        writes = list(self.undos.doubtful_writers(edge, graph.writers.get(edge)))
+        conditions: set[str | None] = set()
+        actions = [undo for undo, _ in writes]
+        if edge.dependent in self.entities:
+            conditions = {terms.when for _, terms in writes if terms is not None}
+            conditions -= {graph.edges[edge].when} if edge in graph.edges else set()
+        elif held.keys() - {WHOLE}:
+            conditions = {terms.when for terms in (graph.terms(edge), *(terms for _, terms in writes)) if terms}
+            actions += {holders[-1]: None for _, holders in sorted(held.items())}
+        if conditions or edge in self.doubtful_edges.conditions:
+            self.doubtful_edges.put(edge, conditions, actions)
+
+    def _watch_suspension(self, edge: Edge, terms: Terms) -> None:
+        if terms.suspended is not None:
+            heappush(self.timers, Timer(terms.suspended + self.policy.retention.ids, "suspension", 0, edge.dependent))
 
     def _review_contradiction(self, entity: str, attribute: str, cell: Cell) -> None:
         losers = dissent(cell)
@@ -210,7 +287,7 @@ class World:
         if losers and contradiction is None:
             self.contradictions.setdefault(entity, {})[attribute] = Contradiction(self.now)
             self._count_contradiction(entity, 1)
-            heappush(self.timers, (self.now + self.policy.fork_after, 0, entity, attribute))
+            heappush(self.timers, Timer(self.now + self.policy.fork_after, "fork", 0, entity, attribute))
         elif contradiction is not None and not losers:
             del self.contradictions[entity][attribute]
             if not self.contradictions[entity]:

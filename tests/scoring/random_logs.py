@@ -45,6 +45,7 @@ def random_policy(seed):
         "mode": rng.choice(["enforce", "enforce", "shadow"]),
         "epsilon": rng.choice([0.6, 0.95, 1.0]),
         "budget": rng.choice([8.0, 1000.0]),
+        "budgetCounts": "all",
         "dormantAfter": 1500,
         "sources": SOURCES,
         "claimTypes": {"fast": {"decay": 0.05}, "fixed": {"decay": 0}},
@@ -63,7 +64,8 @@ def to_bytes(event):
 
 
 class RandomLog:
-    def __init__(self, seed):
+    def __init__(self, seed, doubt=True):
+        self.leases, self.endings = ([0, 0, 10, 200], [True, False, False, None]) if doubt else ([0], [True, False])
         self.rng = random.Random(seed)
         self.now = START
         self.actions = ["none"]
@@ -110,7 +112,7 @@ class RandomLog:
             fields = self.link() if "link" in op else self.delete()
             target = (fields["from"], fields["relation"], fields["to"]) if "link" in op else (op, fields["entity"])
             # The engine takes an action's net result, and the reference one effect at a time.
-            if target not in written and not (op == "delete" and ("set", fields["entity"]) in written):
+            if target not in written and not (op == "delete" and any(fields["entity"] in it for it in written)):
                 written.add(target)
                 effects.append({"op": op, **fields, **({"attributes": self.attributes()} if op == "set" else {})})
         return effects
@@ -127,12 +129,12 @@ class RandomLog:
             "name": "work",
             "effects": self.effects(),
             "reliesOn": [self.reliance() for _ in range(self.rng.choice([0, 0, 0, 1, 2]))],
-            "lease": self.rng.choice([0, 0, 10, 200]),
+            "lease": self.rng.choice(self.leases),
             "dryRun": self.rng.random() < 0.05,
         }
 
     def outcome(self):
-        return {"action": self.rng.choice(self.actions[-6:]), "ok": self.rng.random() < 0.35}
+        return {"action": self.rng.choice(self.actions[-6:]), "ok": self.rng.choice(self.endings)}
 
     def branch(self):
         op = self.rng.choice(["fork", "fork", "fork", "merge", "discard"])

@@ -1,13 +1,13 @@
 """The formulas of docs/concepts.md, computed from scratch for every action. It shares no code with the engine.
 
 It keeps no totals or indexes, and tries effects on a deep copy. Constraints and conditions are Python, not CEL.
+It scores an action as the world stands. What doubt adds to that is the subject of test_doubt_model.py.
 """
 
 import json
 import math
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from itertools import combinations
 
 SEVERITY = {"critical": 1.0, "high": 0.7, "medium": 0.4, "low": 0.15}
 ON_CHANGE = {"REQUIRES": 1.0, "DEPENDS_ON": 0.4, "PRODUCES": 0.2, "SUPPORTS": 0.2, "INVALIDATES": 0.2}
@@ -31,6 +31,7 @@ class Claim:
 class State:
     claims: dict = field(default_factory=dict)  # (entity, attribute) -> [Claim]
     edges: dict = field(default_factory=dict)  # (dependent, relation, upstream) -> (when, linked at)
+    suspended: dict = field(default_factory=dict)  # the REQUIRES edges of deleted entities
     changed: dict = field(default_factory=dict)  # entity -> the last step at which it changed
     verified: dict = field(default_factory=dict)
 
@@ -57,7 +58,7 @@ class Reference:
         self.branches = {}  # name -> (parent, {(entity, attribute): Claim})
         self.sessions, self.spent = {}, {}
         self.history = {}  # attribute or edge -> [(action, what it replaced)], oldest first
-        self.pending, self.failed, self.lapsed = set(), set(), set()
+        self.failed, self.lapsed, self.allowed = set(), {}, {}
         self.leases, self.aside = {}, {}
 
     # Claims
@@ -100,24 +101,39 @@ class Reference:
         if old != new and (before or undoing):
             state.changed[key[0]] = self.step
 
-    def drop_orphaned_edges(self, state, forget=True):
+    def align_edges(self, state, forget=True):
+        """Suspends or drops the edges of entities that are gone, and brings back those of entities that are there."""
         live = self.values(state)
         for edge in [edge for edge in state.edges if edge[0] not in live]:
-            del state.edges[edge]
-            if forget:
+            terms = state.edges.pop(edge)
+            if edge[1] == "REQUIRES":
+                state.suspended[edge] = terms
+            elif forget:
                 self.history.pop(edge, None)
+        for edge in [edge for edge in state.suspended if edge[0] in live]:
+            state.edges[edge] = state.suspended.pop(edge)
+
+    def doubts_on(self, key):
+        return [action for action, _ in self.history.get(key, []) if action in self.leases or action in self.lapsed]
 
     def leases_on(self, key):
-        return [action for action, _ in self.history.get(key, []) if action in self.leases]
+        return [action for action in self.doubts_on(key) if action in self.leases]
 
-    def holder(self, key):
-        return (self.leases_on(key) or self.leases_on((key[0], "")) or [None])[-1]
+    def holder(self, key, observed):
+        for held in (key, (key[0], "")):
+            for action in reversed(self.doubts_on(held)):
+                if action in self.leases or observed < self.lapsed[action]:
+                    return action
+        return None
 
     def holders(self, entity):
-        return {action for key in self.history if len(key) == 2 and key[0] == entity for action in self.leases_on(key)}
+        return {action for key in self.history if len(key) == 2 and key[0] == entity for action in self.doubts_on(key)}
+
+    def in_doubt(self):
+        return any(self.doubts_on(key) for key in self.history)
 
     def observe(self, key, new):
-        if holder := self.holder(key):
+        if holder := self.holder(key, new.observed):
             earlier = self.aside[holder].get((*key, new.source))
             if earlier is None or earlier.observed <= new.observed:
                 self.aside[holder].pop((*key, new.source), None)
@@ -141,25 +157,35 @@ class Reference:
 
     def keep(self, key, claims):
         if all(claim.source != EFFECT for claim in claims):
-            self.history.pop(key, None)
+            self.settle(key)
+            if self.doubts_on((key[0], "")) and not self.leases_on((key[0], "")):
+                self.settle((key[0], ""))
         self.put(self.state, key, claims)
+        self.align_edges(self.state)
+
+    def settle(self, key, count=None):
+        """Makes the oldest writes of an attribute or edge final."""
+        history = self.history.pop(key, [])
+        for action, _ in history[:count]:
+            self.aside[action] = {about: claim for about, claim in self.aside[action].items() if about[:2] != key}
+        if count and history[count:]:
+            self.history[key] = history[count:]
 
     def delete(self, entity):
-        holders = self.holders(entity)
-        aside = [key[:2] for action in holders for key in self.aside[action]]
-        for key in sorted(key for key in {*self.state.claims, *self.history, *aside} if len(key) == 2):
-            if key[0] == entity:
-                self.retract(key)
-        for edge in [key for key in self.history if len(key) == 3 and key[0] == entity and not holders]:
-            del self.history[edge]
+        aside = [key[:2] for action in self.holders(entity) for key in self.aside[action]]
+        keys = sorted(key for key in {*self.state.claims, *self.history, *aside} if len(key) == 2 and key[0] == entity)
+        for key in keys:
+            self.retract(key, self.now)
+        for edge in [key for key in self.history if len(key) == 3 and key[0] == entity and key[1] != "REQUIRES"]:
+            if not self.holders(entity):
+                del self.history[edge]
 
-    def retract(self, key):
-        if holder := self.holder(key):
+    def retract(self, key, observed):
+        if holder := self.holder(key, observed):
             self.aside[holder].pop((*key, ""), None)
             self.aside[holder][*key, ""] = None
         else:
             self.keep(key, [])
-            self.drop_orphaned_edges(self.state)
 
     # Edges and constraints
 
@@ -193,23 +219,6 @@ class Reference:
 
     def severity(self, violation):
         return SEVERITY[self.constraints[violation[0]]["severity"]]
-
-    def lease_variants(self):
-        values = self.values(self.state)
-        variants = {}
-        for entity in {*values, *(key[0] for key in self.history if len(key) == 2)}:
-            holders = sorted(self.holders(entity))
-            for failing in (set(c) for n in range(len(holders) + 1) for c in combinations(holders, n)):
-                variant = dict(values.get(entity, {}))
-                for key in [k for k in self.history if len(k) == 2 and k[0] == entity]:
-                    if not (places := [n for n, (action, _) in enumerate(self.history[key]) if action in failing]):
-                        continue
-                    history = self.history[key][: places[0] + 1]
-                    claims, _ = self.unwound(key, [], self.failed | {history[-1][0]}, history)
-                    variant.pop(key[1], None)
-                    variant |= {key[1]: self.working(claims).value} if claims else {}
-                variants.setdefault(entity, []).append(variant)
-        return variants
 
     # Φ
 
@@ -259,7 +268,8 @@ class Reference:
                 edge = edge_of(effect)
                 if effect["op"] == "link" and not {edge[0], edge[2]} <= self.values(state).keys():
                     return False
-                history.setdefault(edge, state.edges.get(edge))
+                history.setdefault(edge, state.edges.get(edge) or state.suspended.get(edge))
+                state.suspended.pop(edge, None)
                 linked = state.edges.pop(edge, (None, self.step))[1]
                 if effect["op"] == "link":
                     state.edges[edge] = (effect.get("when"), linked)
@@ -271,7 +281,8 @@ class Reference:
                     history.setdefault(key, state.claims.get(key, []))
                     self.put(state, key, [])
                 for edge in {key for key in (*state.edges, *self.history) if len(key) == 3 and key[0] == entity}:
-                    history.setdefault(edge, state.edges.pop(edge, None))
+                    if edge[1] != "REQUIRES":
+                        history.setdefault(edge, state.edges.pop(edge, None))
                 continue
             for attribute, value in effect["attributes"].items():
                 old = state.claims.get((entity, attribute), [])
@@ -280,6 +291,7 @@ class Reference:
                 claim = Claim(value, EFFECT, 1, like.importance, like.type, self.now, self.step, action["id"])
                 self.put(state, (entity, attribute), [claim])
             state.verified[entity] = self.step
+        self.align_edges(state, forget=False)
         return True
 
     def assumed(self, branch):
@@ -295,11 +307,8 @@ class Reference:
             return values
 
         trunk, branch = ({e: [v] for e, v in self.values(self.state, a).items()} for a in (None, assumed))
-        held = self.lease_variants()
-        overlays = self.values(State(), assumed)
-        held_on_branch = {e: [v | overlays.get(e, {}) for v in held.get(e, [{}])] for e in {*held, *overlays}}
         grown, shrunk = set(), []
-        for view in (trunk, held, branch, held_on_branch):
+        for view in (trunk, branch):
             view = {e["entity"]: [{}] for e in action["effects"] if "entity" in e} | view
             old = self.excesses(view)
             new = self.excesses({entity: [after(entity, v) for v in variants] for entity, variants in view.items()})
@@ -315,7 +324,7 @@ class Reference:
         grown, shrunk = self.violations_grown(action, assumed)
         causes = [self.severity(violation) for violation in grown]
         held = {action for key in keys | {(entity, "") for entity in written} for action in self.leases_on(key)}
-        causes += [0.7 for _ in held.union(*map(self.holders, deleted))]
+        causes += [0.7 for _ in held.union(*map(self.holders, deleted)) & self.leases.keys()]
 
         doubts, trusts, broken = [0], [1], self.broken(before)
         for belief in action["reliesOn"]:
@@ -331,8 +340,9 @@ class Reference:
         relinked = {edge for edge in after.edges.keys() - before.edges.keys() if edge[2] in self.values(after)}
         weights = [0] + [ON_CHANGE[edge[1]] for edge in self.broken(after) - broken]
         weights += [ON_DELETE[edge[1]] for edge in after.edges if edge[2] in deleted and edge not in relinked]
-        for effect in (e for e in effects if e.get("relation") == "REQUIRES" and edge_of(e) in before.edges):
-            weights.append(effect["op"] == "unlink" or effect.get("when") != before.edges[edge_of(effect)][0])
+        known = before.edges | before.suspended
+        for effect in (e for e in effects if e.get("relation") == "REQUIRES" and edge_of(e) in known):
+            weights.append(effect["op"] == "unlink" or effect.get("when") != known[edge_of(effect)][0])
 
         relied = {(belief["entity"], belief["attribute"]) for belief in action["reliesOn"]}
         named = written | {key[0] for key in relied} | {e[end] for e in effects for end in ("from", "to") if end in e}
@@ -354,17 +364,24 @@ class Reference:
         }
         return terms, 1.0 in causes, shrunk and not causes
 
-    def decide(self, action):
+    def decide(self, action, verdict):
         session = action["session"]
         assumed = self.assumed(self.sessions.get(session))
         phi, coherence, counts = self.coherence(assumed)
         decision = {"coherenceScore": phi, "coherence": coherence, "worldState": counts}
         after, replaced = deepcopy(self.state), {}
         if not self.perform(after, action, replaced):
+            if self.policy["mode"] == "shadow" and not action["dryRun"]:
+                self.allowed[action["id"]] = action
             return decision | {"status": "allowed" if self.policy["mode"] == "shadow" else "blocked", "riskScore": 1}
         terms, critical, repair = self.risk(action, after, assumed, phi)
         score = min(1, sum(mu * r for mu, r in zip([1, 0.8, 0.65, 0.65, 0.4, 0.2], terms.values(), strict=True)))
         spent = self.spent.get(session, 0)
+        if self.in_doubt():
+            self.spent[session] = spent + verdict["charged"]
+            if verdict["status"] == "allowed" and not action["dryRun"]:
+                self.commit(action, after, replaced)
+            return decision
         affordable = repair or spent + score <= self.policy["budget"] + 1e-12
         passes = affordable and score <= self.policy["epsilon"] + 1e-12 and not critical
         allowed = passes or self.policy["mode"] == "shadow"
@@ -377,11 +394,11 @@ class Reference:
 
     def commit(self, action, after, replaced):
         self.state = after
-        self.pending.add(action["id"])
+        self.allowed[action["id"]], self.aside[action["id"]] = action, {}
         for key, old in replaced.items():
             self.history.setdefault(key, []).append((action["id"], old))
         if action["lease"] and replaced:
-            self.leases[action["id"]], self.aside[action["id"]] = (self.now + action["lease"], self.step), {}
+            self.leases[action["id"]] = (self.now + action["lease"], self.step)
         for effect in action["effects"]:
             for _, assumptions in self.branches.values():
                 for key in [key for key in assumptions if key[0] == effect.get("entity")]:
@@ -403,47 +420,60 @@ class Reference:
         return present, history
 
     def end(self, action, ok):
-        if action not in self.pending:
+        if action not in self.allowed or (action in self.failed and not ok):
             return
-        self.pending.remove(action)
         self.leases.pop(action, None)
+        if ok is None:
+            self.lapsed.setdefault(action, self.now)
+            return
+        self.lapsed.pop(action, None)
+        if action in self.failed:
+            late, after, replaced = (
+                self.allowed.pop(action) | {"id": f"{action}+", "lease": 0},
+                deepcopy(self.state),
+                {},
+            )
+            if self.perform(after, late, replaced):
+                self.commit(late, after, replaced)
+                self.end(late["id"], ok=True)
+            return
         mine = [key for key, history in self.history.items() if any(writer == action for writer, _ in history)]
         if ok:
+            del self.allowed[action]
             for key in mine:
-                self.history[key] = self.history[key][[w for w, _ in self.history[key]].index(action) + 1 :]
-                if not self.history[key]:
-                    del self.history[key]
-            self.lapsed.discard(action)
+                self.settle(key, [writer for writer, _ in self.history[key]].index(action) + 1)
             return
         self.failed.add(action)
         for key in [key for key in mine if len(key) == 2 and self.history[key][-1][0] == action]:
             claims, self.history[key] = self.unwound(key, self.state.claims.get(key, []), self.failed)
             self.put(self.state, key, claims, undoing=True)
-        self.drop_orphaned_edges(self.state)
+        self.align_edges(self.state)
         for edge in [key for key in mine if len(key) == 3 and self.history.get(key, [[None]])[-1][0] == action]:
             terms, self.history[edge] = self.unwound(edge, None, self.failed)
             self.state.edges.pop(edge, None)
-            if terms is not None and edge[0] in self.values(self.state):
+            self.state.suspended.pop(edge, None)
+            if terms is not None:
                 self.state.edges[edge] = terms
+        self.align_edges(self.state, forget=False)
         self.history = {key: history for key, history in self.history.items() if history}
         self.release(action)
 
     def release(self, action):
-        for (entity, attribute, _), claim in self.aside.pop(action, {}).items():
-            self.retract((entity, attribute)) if claim is None else self.observe((entity, attribute), claim)
+        aside, self.aside[action] = self.aside.get(action, {}), {}
+        for (entity, attribute, _), claim in aside.items():
+            self.retract((entity, attribute), 0) if claim is None else self.observe((entity, attribute), claim)
 
     # Events
 
-    def apply(self, event, now):
-        """The decision's fields, for an action."""
+    def apply(self, event, now, verdict):
+        """The decision's fields, for an action. While anything is in doubt, it follows the engine's `verdict`."""
         for action, (until, _) in sorted(self.leases.items(), key=lambda lease: lease[1]):
             if until <= now:
                 self.now, self.step = until, self.step + 1
                 del self.leases[action]
-                self.lapsed.add(action)
-                self.release(action)
+                self.lapsed[action] = until
         self.now, self.step = now, self.step + 1
-        return self.decide(event) if event["type"] == "action" else getattr(self, "on_" + event["type"])(event)
+        return self.decide(event, verdict) if event["type"] == "action" else getattr(self, "on_" + event["type"])(event)
 
     def on_claim(self, event):
         observed = min(self.now, event.get("observed", self.now))

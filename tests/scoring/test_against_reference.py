@@ -24,11 +24,11 @@ def test_incremental_scores_equal_a_from_scratch_computation(seed):
     policy = random_policy(seed)
     constraints = [spec | {"share": share, "cap": spec.get("atMost", 0)} for spec, share in CONSTRAINTS]
     engine, reference = Engine(Policy.model_validate(policy), stored=False), Reference(policy, constraints, CONDITIONS)
-    for event, now in RandomLog(seed).events(250):
+    for event, now in RandomLog(seed, doubt=seed % 2 == 0).events(250):
         outputs = engine.step(parse_event(to_bytes(event)), now)
-        expected = reference.apply(event, now)
+        decision = next((orjson.loads(output.body) for output in outputs if output.topic == "decisions"), None)
+        expected = reference.apply(event, now, decision)
         if expected is not None:
-            (decision,) = [orjson.loads(output.body) for output in outputs if output.topic == "decisions"]
             assert_close(decision, expected, event["id"])
             for entity in list(engine.worlds["w"].entities)[:2]:
                 found, (score, terms, _) = (

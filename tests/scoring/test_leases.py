@@ -64,7 +64,8 @@ def test_a_timeout_keeps_the_effects_as_fully_stale_and_alerts(fleet):
     assert fleet.act(reliesOn=[belief("deployment:1", "status")])
 
 
-def test_an_undo_spares_later_writes_and_refunds_nothing(fleet):
+def test_an_undo_spares_later_writes_and_refunds_nothing():
+    fleet = Fleet(budgetCounts="all")
     fleet.claim("note:1", text="old", colour="old")
     fleet.now += 100
     failing = fleet.act(put("note:1", text="new", colour="new", size="new"))
@@ -124,7 +125,7 @@ def test_a_delete_during_a_lease_drops_what_is_not_held_and_spares_later_claims(
     assert fleet.values("db:1") == {"note": "new"}
     fleet.claim("db:1", size=1)
     fleet.wait(61) if ok is None else fleet.end(leased, ok)
-    assert fleet.values("db:1") == ({"note": "new", "size": 1} if ok else {"size": 1})
+    assert fleet.values("db:1") == ({"size": 1} if ok is False else {"note": "new", "size": 1})
 
 
 def test_a_lease_that_another_action_wrote_over_still_keeps_its_capacity(fleet):

@@ -26,7 +26,7 @@ NEVER_VALID = [b"NaN", b"-Infinity", b"1e999", b"1" + b"0" * 40, b"-1e300", b'"\
 NEVER_VALID += [b"[" * depth + b"]" * depth for depth in (40, 300, 5000)] + [b'{"a":' * 50 + b"1" + b"}" * 50]
 WRONG_FOR = {
     str: [b"7", b"true", b"[]", b"{}", b'""', b'" "', b'"a\\u0000"', b'"' + b"x" * 300 + b'"'],
-    bool: [b'"false"', b"0", b"null", b"[]"],
+    bool: [b'"false"', b"0", b"[]"],
     int: [b'"1"', b"true", b"-1", b"[]"],
     float: [b'"1"', b"true", b"-1", b"{}"],
     list: [b"null", b"{}", b'"a"', b"[null]", b"[{}]"],

@@ -93,12 +93,14 @@ def test_another_process_with_other_hashes_gives_the_same_bytes():
 
 
 def test_a_newer_format_is_refused():
-    with pytest.raises(StateError, match="has format 2, and this release reads format 1"):
-        Engine().load(b'["w","world"]', b"[2,0,0,0,null]")
+    with pytest.raises(StateError, match="has format 3, and this release reads up to 2"):
+        Engine().load(b'["w","world"]', b"[3,0,0,0,null]")
 
 
 def test_state_stored_in_format_1_opens_whole():
     """The file is what the first release stored. Never rewrite it: add another for a new format."""
     records = [tuple(line.split(b"\t")) for line in FORMAT_1.read_bytes().splitlines()]
     assert len({orjson.loads(key)[1] for key, _ in records}) == 10
-    assert dict(restore(Engine(), records).dump()) == dict(records)
+    upgraded = dict(restore(Engine(), records).dump())
+    assert upgraded.keys() == dict(records).keys()
+    assert dict(restore(Engine(), upgraded.items()).dump()) == upgraded

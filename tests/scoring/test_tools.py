@@ -288,7 +288,7 @@ def test_a_result_of_the_wrong_shape_is_reported(result):
 
 
 def test_a_read_is_free_in_a_world_with_no_budget_left():
-    gate = Gate(LOOK_UP + "write: {}", "budget: 0")
+    gate = Gate(LOOK_UP + "write: {}", "budget: 0\nbudgetCounts: all")
     gate.claim("order:1", status="open")
     gate.now += 3600
     assert "budget" in causes(gate.call("write"))

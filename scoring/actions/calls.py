@@ -1,106 +1,56 @@
-"""Applies the policy's account of a tool to one call, and to its result."""
+"""One call of a listed tool: its variables, its rules, and the filling of its templates."""
 
 import re
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeVar
 
 import orjson
 from pydantic import BaseModel, ValidationError
 
 from phigate.models import limits
-from phigate.models.effects import AnyEffect, DeleteEffect, LinkEffect, Reliance, SetEffect, UnlinkEffect
+from phigate.models.effects import DeleteEffect
 from phigate.models.errors import EventError
-from phigate.models.events import Action, Claim, Outcome
+from phigate.models.events import Action
 from phigate.models.policy.cel.expressions import EvalError
 from phigate.models.policy.cel.values import as_variable
 from phigate.models.policy.settings import SEVERITY
 from phigate.models.policy.templates import Template
 from phigate.models.policy.tools import Clause, CompiledRule, Tool
 from phigate.models.problems import first_problem
-from phigate.scoring.actions.beliefs import believed_values
 from phigate.scoring.actions.causes import Cause, listing
 from phigate.scoring.world.branches import Assumptions
+from phigate.scoring.world.claims import Claim
+from phigate.scoring.world.doubt import Ending
+from phigate.scoring.world.values import Values
 from phigate.scoring.world.world import World
 
-_EFFECTS: dict[str, type[AnyEffect]] = {
-    "set": SetEffect,
-    "delete": DeleteEffect,
-    "link": LinkEffect,
-    "unlink": UnlinkEffect,
-}
 _UNSET = re.compile(r'No value with name "(\w+)" found in Activation')
 _MESSAGE_LENGTH = 1000
 _LISTED_ENTITIES = 64
 Built = TypeVar("Built", bound=BaseModel)
 
 
-class Account(NamedTuple):
-    """What an action does, what it relies on, and the rules of its tool that it fails."""
+class Sight(NamedTuple):
+    """One state that the world may be in. With `blind`, a value that is unknown is missing, and not as last seen."""
 
-    effects: Sequence[AnyEffect]
-    relies_on: Sequence[Reliance]
-    lease: float
-    failed_rules: Sequence[Cause] = ()
+    ending: Ending = {}  # noqa: RUF012 - never changed
+    assumed: Assumptions = {}  # noqa: RUF012
+    blind: bool = False
 
-
-class UnscorableCall(EventError):
-    """A call whose effects cannot be worked out. The rules that it fails usually say why."""
-
-    def __init__(self, message: str, failed_rules: list[Cause]) -> None:
-        super().__init__(message)
-        self.failed_rules = failed_rules
+    def claims(self, world: World, entity: str) -> dict[str, Claim]:
+        """An entity's working claims."""
+        claims: dict[str, Claim | None] = {name: cell[0] for name, cell in world.entities.get(entity, {}).items()}
+        claims.update((name, claim) for (about, name), claim in self.ending.items() if about == entity)
+        claims.update(self.assumed.get(entity, {}))
+        return {name: claim for name, claim in claims.items() if claim is not None}
 
 
-def account_of(world: World, action: Action, tool: Tool, assumed: Assumptions) -> Account:
-    """The agent may add beliefs and lengthen the lease, since those only make the gate stricter."""
-    call = _Call(world, action, tool, {})
-    failed = call.failed_rules()
-    if assumed:
-        failed = _Call(world, action, tool, assumed).failed_rules() | failed
-    causes = list(failed.values())
-    if tool.read_only:
-        return Account((), (), 0.0, causes)
-    if call.unnamed is not None:
-        raise UnscorableCall(call.unnamed, causes)
-    compiled, scope = tool.compiled, call.scope
-    try:
-        effects = [_built(_EFFECTS[data["op"]], data) for data in _expand(compiled.effects, scope, limits.EFFECTS)]
-        relies_on = [_built(Reliance, data) for data in _expand(compiled.relies_on, scope, limits.RELIANCES)]
-    except EventError as error:
-        raise UnscorableCall(call.explained(str(error)), causes) from None
-    relies_on += [reliance for reliance in action.relies_on if reliance not in relies_on]
-    return Account(effects, relies_on, max(action.lease, tool.lease), causes)
-
-
-def observations_of(world: World, action: Action, tool: Tool, outcome: Outcome) -> list[Claim]:
-    """The claims that a successful call's result supports."""
-    if not tool.observes:
-        return []
-    scope = _Call(world, action, tool, {}).scope | {"result": outcome.result}
-    common = {"world": world.name, "id": outcome.id, "observedAt": _began(world, action) if tool.read_only else None}
-    claims = []
-    for data in _expand(tool.compiled.observes, scope, limits.CLAIMS_PER_RESULT):
-        left_out = data.pop("except")
-        if isinstance(data["attributes"], dict):
-            data["attributes"] = {name: value for name, value in data["attributes"].items() if name not in left_out}
-        if data["attributes"] != {}:
-            claims.append(_built(Claim, common | data))
-    return claims
-
-
-def _began(world: World, action: Action) -> datetime:
-    """A read may have been answered the moment it was allowed, so a slow one must not erase what was written since."""
-    since = world.history.seen[action.id][0]
-    moment = datetime.fromtimestamp(since, UTC)
-    return moment + timedelta(microseconds=1) if moment.timestamp() < since else moment
-
-
-class _Call:
+class Call:
     """The variables of one call. One that cannot be worked out is left unset, so that whatever needs it fails."""
 
-    def __init__(self, world: World, action: Action, tool: Tool, assumed: Assumptions) -> None:
-        self._action, self._tool = action, tool.compiled
+    def __init__(self, world: World, action: Action, tool: Tool, sight: Sight) -> None:
+        self._action, self._tool, self.sight = action, tool.compiled, sight
         self.scope: dict[str, Any] = {
             "args": action.args,
             "agent": action.agent,
@@ -111,26 +61,45 @@ class _Call:
             self.scope["now"] = as_variable(datetime.fromtimestamp(world.now, UTC))
         self.unnamed: str | None = None
         """Why one of its entities has no name."""
+        self.reads: list[tuple[str, frozenset[str] | None]] = []
+        """Its entities, each with the attributes that the tool's account reads there."""
+        self.unknown: dict[tuple[str, str], Sequence[str]] = {}
+        """Those of them that are unknown, and why."""
         self._named: dict[str, bool] = {}
         self._faults: dict[str, str] = {}
         for variable, clause in self._tool.entities.items():
-            self._bind_entity(world, variable, clause, assumed)
+            self._bind_entity(world, variable, clause, tool.reads[variable])
 
-    def _bind_entity(self, world: World, variable: str, clause: Clause, assumed: Assumptions) -> None:
+    def _bind_entity(self, world: World, variable: str, clause: Clause, reads: frozenset[str] | None) -> None:
         try:
-            names = [_built(DeleteEffect, data).entity for data in _expand([clause], self.scope, limits.RELIANCES)]
+            names = [built(DeleteEffect, data).entity for data in expand([clause], self.scope, limits.RELIANCES)]
         except EventError as error:
             self._faults[variable] = self.explained(str(error))
             self.unnamed = self.unnamed or self._faults[variable]
             return
-        values = [believed_values(world, name, assumed) for name in names]
+        values = [self._values(world, name, reads) for name in names]
         self.scope[variable] = values if clause.for_each is not None else values[0] if values else {}
         self._named.update(zip(names, map(bool, values), strict=True))
+
+    def _values(self, world: World, entity: str, reads: frozenset[str] | None) -> Values:
+        self.reads.append((entity, reads))
+        values = {}
+        for name, claim in self.sight.claims(world, entity).items():
+            if claim.unconfirmed and (reads is None or name in reads):
+                self.unknown[entity, name] = claim.unconfirmed
+            if not (claim.unconfirmed and self.sight.blind):
+                values[name] = claim.value
+        return values
 
     def explained(self, message: str) -> str:
         """The first cause of an error, where the error itself is that a variable is unset."""
         unset = _UNSET.search(message)
         return self._faults.get(unset[1], message) if unset else message
+
+    def look_again(self) -> str | None:
+        """The remedy for whatever fails for want of a value that is unknown."""
+        unknown = [f"{name} of {entity}" for entity, name in sorted(self.unknown)]
+        return f"read {listing(unknown)} again, as the last value is not confirmed" if self.sight.blind else None
 
     def failed_rules(self) -> dict[int, Cause]:
         """Works out the `let` values, then gives the rules that fail by their place in the list."""
@@ -151,6 +120,7 @@ class _Call:
         else:
             message = self._text(compiled.message) or f"{self._action.name} requires {' '.join(rule.require.split())}"
             remedy = self._text(compiled.remedy) or f"change the call so that it meets {rule.id}"
+        remedy = self.look_again() or remedy
         entities = list(self._named)[:_LISTED_ENTITIES]
         return Cause("rule", SEVERITY[rule.severity], message, remedy, entities, None, rule.id, rule.severity)
 
@@ -163,17 +133,17 @@ class _Call:
         return None if text is None else str(text)[:_MESSAGE_LENGTH]
 
 
-def _expand(clauses: Sequence[Clause], scope: dict[str, Any], most: int) -> list[dict[str, Any]]:
+def expand(clauses: Sequence[Clause], scope: dict[str, Any], most: int) -> list[dict[str, Any]]:
     filled: list[dict[str, Any]] = []
     for clause in clauses:
-        for inner in _repetitions(clause, scope):
+        for inner in repetitions(clause, scope):
             if len(filled) == most:
                 raise EventError(f"the tool's account expands to more than {most} entries")
             filled.append(clause.template.fill(inner))
     return filled
 
 
-def _repetitions(clause: Clause, scope: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def repetitions(clause: Clause, scope: dict[str, Any]) -> Iterator[dict[str, Any]]:
     scopes = [scope]
     if clause.for_each is not None:
         items = clause.for_each.value(scope)
@@ -195,7 +165,7 @@ def _repetitions(clause: Clause, scope: dict[str, Any]) -> Iterator[dict[str, An
             yield inner
 
 
-def _built(model: type[Built], data: dict[str, Any]) -> Built:
+def built(model: type[Built], data: dict[str, Any]) -> Built:
     """A filled template meets the same checks as an event, and must be storable like one."""
     try:
         if len(orjson.dumps(data, option=orjson.OPT_UTC_Z)) > limits.EVENT_BYTES:

@@ -1,0 +1,259 @@
+"""An action's life: its states, and every transition between them.
+
+Theory of operation
+-------------------
+The gate never runs a tool. It decides an action before the tool runs, and hears afterwards, if at all, how the run
+ended. An action's state is what the gate knows about that run.
+
+An allow applies the action's effects at once, so that the next action is decided with them in place, and keeps an
+*undo*: what the effects replaced. What happens to the undo depends on the state:
+
+    STANDING    Allowed, with no lease. The effects count as facts, though a failure can still undo them.
+    LEASED      Allowed, and its agent has promised an outcome. It holds what it wrote: claims there are set aside,
+                and other actions may not write there.
+    UNKNOWN     The lease ran out, or the outcome was unknown. Others may write again, and a new claim is believed.
+    SUCCEEDED   The effects are final, and the undo is dropped.
+    FAILED      Nothing changed, so the effects are undone.
+
+An action that is LEASED or UNKNOWN is *in doubt*. What may have happened counts against other actions, and what may not
+have happened never counts for them, so they must pass both with and without its effects (world/doubt.py).
+
+A blocked action has no effects, and a dry run never has any:
+
+    BLOCKED     A person may still approve it, which decides it again as its next revision.
+    WITHDRAWN   Its agent gave it up, so no approval can start it.
+    DRY_RUN     It only asked.
+
+Success is the one outcome that cannot be taken back, and it is believed even when it should not have come. A tool that
+timed out may finish after its agent reported a failure, and an agent may ignore a block. The world has changed either
+way, so the effects apply and an alert is raised.
+
+`_OUTCOMES` is the table of transitions. A pair that it lacks is refused, with the state in the message. Time causes
+one more transition, `lease_ran_out`, and `decide` starts the life or, for an approval, starts it again.
+"""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+import orjson
+
+from phigate.models.errors import EventError
+from phigate.models.events import Action, Approve, Outcome
+from phigate.models.limits import LEASE_SECONDS
+from phigate.models.messages import Output
+from phigate.scoring import outputs
+from phigate.scoring.actions import results
+from phigate.scoring.actions.accounts import effects_of
+from phigate.scoring.actions.decision import Proposal, Review, judge
+from phigate.scoring.world import effects, endings
+from phigate.scoring.world.history import Decided
+from phigate.scoring.world.undo import Undo
+from phigate.scoring.world.world import World
+
+
+class State(StrEnum):
+    """What the gate knows about an action's run. The values are stored."""
+
+    DRY_RUN = "dry run"
+    BLOCKED = "blocked"
+    WITHDRAWN = "withdrawn"
+    STANDING = "standing"
+    LEASED = "leased"
+    UNKNOWN = "unknown"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+
+
+class Run(NamedTuple):
+    """The action that a transition works on. `outcome` is None when its lease has run out."""
+
+    world: World
+    id: str
+    decided: Decided
+    outcome: Outcome | None
+    out: list[Output]
+
+    @property
+    def undo(self) -> Undo | None:
+        return self.world.undos.by_step.get(self.decided.step)
+
+    @property
+    def action(self) -> Action | None:
+        """The action itself, if anything could need it after its decision."""
+        content = self.decided.content
+        return None if content is None else Action.model_validate(orjson.loads(content))
+
+
+def _confirm(run: Run) -> None:
+    if (undo := run.undo) is not None:
+        endings.confirm(run.world, undo)
+
+
+def _undo(run: Run) -> None:
+    if (undo := run.undo) is not None and endings.undo_effects(run.world, undo):
+        # The action that overwrote this one may be kept for the longest lease, and then a window.
+        run.world.history.amend(run.id, keep_from=run.world.now + LEASE_SECONDS)
+
+
+def _doubt(run: Run) -> None:
+    if (undo := run.undo) is not None:
+        endings.doubt(run.world, undo)
+
+
+def _apply_now(run: Run) -> None:
+    """The effects are worked out anew, since a tool's account may build on values that have changed."""
+    world, action = run.world, run.action
+    if (undo := run.undo) is not None:
+        endings.forget(world, undo)
+    if action is None:
+        return
+    try:
+        changes = effects.NetEffects(world, effects_of(world, action))
+    except EventError as error:
+        results.report(run.world, run.outcome, f"the effects of {action.name} cannot apply: {error}", run.out)
+        return
+    if (applied := effects.apply(world, changes, run.id, lease=0.0)) is not None:
+        endings.confirm(world, applied)
+
+
+def _catch_up(run: Run) -> None:
+    """Only the policy's account of a tool is believed. Effects that an agent stated, and was refused, are not."""
+    if run.world.policy.tool(run.decided.name) is not None:
+        _apply_now(run)
+
+
+def _read_result(run: Run) -> None:
+    if (tool := run.world.policy.tool(run.decided.name)) and tool.observes and (action := run.action):
+        results.read(run.world, action, tool, run.outcome, run.out)
+
+
+def _alert(kind: str, severity: str, text: str) -> Callable[[Run], None]:
+    def raise_alert(run: Run) -> None:
+        entities = [] if (undo := run.undo) is None else undo.entities()
+        run.out.append(outputs.alert(run.world, kind, severity, text.format(run.id), action=run.id, entities=entities))
+
+    return raise_alert
+
+
+_alert_bypass = _alert("bypass", "critical", "action {} was blocked, but is reported to have run")
+_alert_late = _alert("late", "high", "action {} was reported as failed, and now as done; its effects apply again")
+_alert_lease = _alert("lease", "high", "the lease of action {} ran out with no outcome, so its effects are in doubt")
+
+
+class Transition(NamedTuple):
+    """The next state, and the work of getting there, in order."""
+
+    to: State
+    work: tuple[Callable[[Run], None], ...] = ()
+
+
+_SUCCEED = Transition(State.SUCCEEDED, (_confirm, _read_result))
+_FAIL = Transition(State.FAILED, (_undo,))
+_LOSE_TRACK = Transition(State.UNKNOWN, (_doubt, _read_result))
+_BYPASS = Transition(State.SUCCEEDED, (_alert_bypass, _catch_up, _read_result))
+_LEASE_RAN_OUT = Transition(State.UNKNOWN, (_doubt, _read_result, _alert_lease))
+
+_OUTCOMES: dict[State, dict[bool | None, Transition]] = {
+    State.STANDING: {True: _SUCCEED, False: _FAIL, None: _LOSE_TRACK},
+    State.LEASED: {True: _SUCCEED, False: _FAIL, None: _LOSE_TRACK},
+    State.UNKNOWN: {True: _SUCCEED, False: _FAIL, None: Transition(State.UNKNOWN)},
+    State.SUCCEEDED: {},
+    State.FAILED: {True: Transition(State.SUCCEEDED, (_alert_late, _apply_now, _read_result))},
+    State.BLOCKED: {True: _BYPASS, False: Transition(State.WITHDRAWN), None: Transition(State.WITHDRAWN)},
+    State.WITHDRAWN: {True: _BYPASS, False: Transition(State.WITHDRAWN), None: Transition(State.WITHDRAWN)},
+    State.DRY_RUN: dict.fromkeys((True, False, None), Transition(State.DRY_RUN)),
+}
+_ALREADY = {State.SUCCEEDED: True, State.FAILED: False}
+"""The outcome that changes nothing in a state, because it led there."""
+
+
+def decide(world: World, proposal: Proposal, out: list[Output], review: Review | None = None) -> None:
+    """Decides an action, and applies what is allowed in the same step."""
+    action = proposal.action
+    judgement = judge(world, proposal, review)
+    state, lease = State.DRY_RUN if action.dry_run else State.STANDING if judgement.allowed else State.BLOCKED, 0.0
+    if state is State.STANDING and judgement.effects is not None:
+        lease = judgement.lease
+        if effects.apply(world, judgement.effects, action.id, lease) is not None and lease:
+            state = State.LEASED
+    decided = Decided(judgement.body, action.agent, action.name, state, world.step)
+    if state is State.BLOCKED:
+        decided.text = proposal.text
+        decided.deadline = action.deadline.timestamp() if action.deadline is not None else None
+    if state is State.BLOCKED or (state is not State.DRY_RUN and _has_consequences(world, action)):
+        decided.content = bytes(memoryview(proposal.content))
+    world.history.record(action.id, proposal.digest, decided, world.now + lease)
+    out.append(Output("decisions", world.name, judgement.body))
+
+
+def approve(world: World, event: Approve, out: list[Output]) -> None:
+    """Decides a blocked action again, as its next revision."""
+    run = _run(world, event.action, None, out)
+    decided, action = run.decided, run.action
+    if decided.state != State.BLOCKED or action is None:
+        why = {State.DRY_RUN: "was a dry run", State.WITHDRAWN: "has already ended"}.get(State(decided.state))
+        raise EventError(f"action: {event.action} {why or 'is not blocked'}")
+    if decided.deadline is not None:
+        action = action.model_copy(update={"deadline": datetime.fromtimestamp(decided.deadline, UTC)})
+    proposal = Proposal(action, decided.content or b"", world.history.seen[action.id][2], decided.text)
+    decide(world, proposal, out, Review(event, orjson.loads(decided.decision)))
+
+
+def report_outcome(world: World, event: Outcome, out: list[Output]) -> None:
+    """Moves an action on by what its agent reports."""
+    run = _run(world, event.action, event, out)
+    decided, state = run.decided, State(run.decided.state)
+    if event.sender not in (None, decided.agent):
+        raise EventError(f"action: {event.action} is another agent's")
+    if event.ok is False and (tool := world.policy.tool(decided.name)) and tool.on_error == "unknown":
+        event = event.model_copy(update={"ok": None})
+    if (transition := _OUTCOMES[state].get(event.ok)) is not None:
+        decided.decision = _with_outcome(decided.decision, event)
+        _move(run._replace(outcome=event), transition)
+    elif event.ok is not _ALREADY[state]:
+        raise EventError(f"action: {event.action} has already {state}")
+
+
+def lease_ran_out(world: World, undo: Undo, out: list[Output]) -> None:
+    """No outcome came in time."""
+    _move(_run(world, undo.action, None, out), _LEASE_RAN_OUT)
+
+
+def outlives_its_id(world: World, decided: Decided) -> bool:
+    """An action's window for ids has passed. Time settles no doubt, so it stays while its effects are in doubt."""
+    if (undo := world.undos.by_step.get(decided.step)) is None:
+        return False
+    if world.is_in_doubt(undo):
+        return True
+    endings.forget(world, undo)
+    return False
+
+
+def _move(run: Run, transition: Transition) -> None:
+    decided = run.decided
+    decided.state, decided.text, decided.deadline = transition.to, None, None
+    run.world.history.amend(run.id)
+    for work in transition.work:
+        work(run)
+    if transition.to is State.SUCCEEDED:
+        decided.content = None
+
+
+def _run(world: World, action_id: str, outcome: Outcome | None, out: list[Output]) -> Run:
+    if action_id not in world.history.actions:
+        raise EventError(f"action: {world.name} has no action {action_id}, or it is past the window for ids")
+    return Run(world, action_id, world.history.actions[action_id], outcome, out)
+
+
+def _has_consequences(world: World, action: Action) -> bool:
+    """Whether an outcome may need the action itself: to read its result, or to apply its effects again."""
+    tool = world.policy.tool(action.name)
+    return bool(action.effects if tool is None else tool.effects or tool.observes)
+
+
+def _with_outcome(decision: bytes, event: Outcome) -> bytes:
+    """The decision as a repeat of the action gets it. `outcome` is its last key, and no string holds a bare quote."""
+    outcome = orjson.dumps({"ok": event.ok} if event.result is None else {"ok": event.ok, "result": event.result})
+    return b'%b,"outcome":%b}' % (decision[:-1].partition(b',"outcome":')[0], outcome)
