@@ -5,7 +5,6 @@ Each name is imported on first use, so that guarding a tool does not load the te
 """
 
 from importlib import import_module
-from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ if TYPE_CHECKING:
     from phigate.text.convergence import compute_coherence_score
     from phigate.text.reasoning import analyze
 
-__version__ = version("phigate")
+    __version__: str
 
 __all__ = [
     "ALPHA",
@@ -112,6 +111,8 @@ _HOMES = {
 if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
 
     def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            return import_module("importlib.metadata").version(__name__)
         for module, names in _HOMES.items():
             if name in names.split():
                 return getattr(import_module(f"{__name__}.{module}"), name)

@@ -4,12 +4,11 @@ A field is left out and never replaced, since a rule would take a stand-in for r
 have another length and other places, so the whole list is left out.
 """
 
+import json
 import sys
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from typing import Any
-
-import orjson
 
 from phigate.models import limits
 
@@ -17,6 +16,7 @@ from phigate.models import limits
 RESULT_BYTES = limits.EVENT_BYTES - 32 * limits.NAME_LENGTH
 # Objects that refer to each other can stand for endlessly many values.
 _VALUES = 1_000_000
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 class LeftOut(Exception):
@@ -104,7 +104,7 @@ class Copier:
         for key, value in fields.items():
             try:
                 name = self._plain(key)
-                kept[name if isinstance(name, str) else orjson.dumps(name).decode()] = self._plain(value)
+                kept[name if isinstance(name, str) else json.dumps(name)] = self._plain(value)
             except LeftOut:
                 self.incomplete = True
         return kept
@@ -133,12 +133,15 @@ def checked(value: str | int | float | None) -> Any:
     """A value that comes back the same from storage. Raises LeftOut."""
     if isinstance(value, float) and not abs(value) < 2.0**63:
         raise LeftOut
-    try:
-        orjson.dumps(value)
-    except orjson.JSONEncodeError:
-        raise LeftOut from None
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        raise LeftOut
+    if isinstance(value, str) and not value.isascii():
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            raise LeftOut from None
     return value
 
 
 def _size(data: Any) -> int:
-    return len(orjson.dumps(data))
+    return len(_COMPACT.encode(data).encode())
