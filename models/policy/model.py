@@ -10,9 +10,10 @@ from pydantic import Field, model_validator
 
 from phigate.models.fields import JsonObject, Kind, LowerCased, Name, kind_of
 from phigate.models.kinds import TypeName, require_declared, suggest
-from phigate.models.limits import CONSTRAINTS, LEASE_SECONDS, RULES
+from phigate.models.limits import ATTRIBUTES, CONSTRAINTS, LEASE_SECONDS, RULES
 from phigate.models.policy import wildcards
 from phigate.models.policy.cel.expressions import Expression, Predicate
+from phigate.models.policy.redaction import Redaction
 from phigate.models.policy.rules import Rule, RuleIndex
 from phigate.models.policy.settings import Amount, Budget, Count, Duration, Fraction, PlacedError, Setting, Severity
 from phigate.models.policy.tools import Observation, Tool, ToolSet, placed
@@ -156,6 +157,7 @@ class Policy(Setting):
     constants: JsonObject = Field(default_factory=dict)
     tools: dict[Name, Tool] = Field(default_factory=dict)
     unknown_tools: Annotated[Literal["refuse", "score"], LowerCased] = "refuse"
+    redact: list[Name] = Field(default_factory=list, max_length=ATTRIBUTES)
     rules: list[Rule] = Field(default_factory=list, max_length=RULES)
 
     @cached_property
@@ -165,6 +167,11 @@ class Policy(Setting):
         if self._order_counts():
             content["toolOrder"] = self.tool_patterns
         return hashlib.sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
+
+    @cached_property
+    def redaction(self) -> Redaction:
+        """Hides the arguments and attributes that `redact` names."""
+        return Redaction(self.redact)
 
     @cached_property
     def budget_limit(self) -> float:

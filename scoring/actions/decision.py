@@ -13,6 +13,7 @@ from phigate.scoring.actions.approvals import approval_covers
 from phigate.scoring.actions.assessment import Assessment, Weighed, assess
 from phigate.scoring.actions.causes import Cause
 from phigate.scoring.coherence import world_coherence
+from phigate.scoring.redaction import redacted_cause
 from phigate.scoring.world.effects import NetEffects
 from phigate.scoring.world.sessions import Session
 from phigate.scoring.world.world import World
@@ -73,6 +74,7 @@ def judge(world: World, proposal: Proposal, review: Review | None = None) -> Jud
     if charge.amount > left + TOLERANCE and not assessment.free and assessment.stop is None:
         stops.append(budget.over_budget(world, payer, charge, left))
     causes = _grounds_to_block(world, stops, assessment, coherence.score)
+    causes = [(weight, redacted_cause(world, cause, action)) for weight, cause in causes]
     if review is not None and approval_covers(causes, assessment.terms, review.seen, policy.epsilon):
         causes = []
     allowed = not causes or policy.mode == "shadow"
