@@ -96,14 +96,22 @@ def _new_edges(world: World, effects: NetEffects) -> dict[Edge, str | None]:
     returning = {
         edge: terms.when
         for entity, values in effects.writes.items()
-        for edge, terms in sorted(graph.suspended.get(entity, {}).items())
-        if values and edge not in effects.unlinks
+        for edge in (_returning_edges(world, entity) if values else ())
+        if edge not in effects.unlinks and (terms := graph.terms(edge)) is not None
     }
     return returning | {
         edge: when
         for edge, when in effects.links.items()
         if edge not in graph.edges or next(world.undos.doubtful_writers(edge, graph.writers.get(edge)), None)
     }
+
+
+def _returning_edges(world: World, entity: str) -> list[Edge]:
+    """The REQUIRES edges of an entity that is deleted, or may be."""
+    edges = sorted(world.graph.suspended.get(entity, ()))
+    if entity in world.undos.holders and {} in (world.variants(entity, ()) or [{}]):
+        edges += [edge for edge in world.graph.needs(entity) if edge.relation == "REQUIRES"]
+    return edges
 
 
 def _broken_from_the_start(world: World, effects: NetEffects, edge: Edge, when: str | None) -> Cause | None:

@@ -2,7 +2,7 @@
 
 from phigate.scoring.world import observations
 from phigate.scoring.world.claims import Cell
-from phigate.scoring.world.undo import Undo, marked
+from phigate.scoring.world.undo import SetAside, Undo, marked
 from phigate.scoring.world.world import World
 
 _LONG_AGO = 0.0
@@ -10,12 +10,13 @@ _LONG_AGO = 0.0
 
 
 def confirm(world: World, undo: Undo) -> None:
-    """The effects are final. What the action set aside is dropped, since it describes the time before."""
+    """The effects are final. What was set aside is dropped if it describes the time before, and else let in."""
     if undo.unknown_since is not None:
         _mark(world, undo, lapsed=False)
     for entity, attribute in undo.derived:
         observations.vouch_for(world, entity, [attribute], undo.action)
-    forget(world, undo)
+    released = forget(world, undo)
+    _let_in(world, {key: claim for key, claim in released.items() if claim is not None and claim.step > undo.step})
 
 
 def doubt(world: World, undo: Undo) -> None:
@@ -56,15 +57,19 @@ def undo_effects(world: World, undo: Undo) -> bool:
         elif edge in graph.writers:
             undo.edges[edge] = undos.edge_before(undo, edge)
             overwritten = True
-    _let_in(world, undo)
+    set_aside, undo.set_aside = undo.set_aside, {}
+    undos.changed(undo)
+    world.review_doubt(undo.entities(), undo.edges)
+    _let_in(world, set_aside)
     if not overwritten:
         forget(world, undo)
     return overwritten
 
 
-def forget(world: World, undo: Undo) -> None:
-    """Gives up the means to undo an action."""
+def forget(world: World, undo: Undo) -> SetAside:
+    """Gives up the means to undo an action. Returns what the earlier actions that it overwrote had set aside there."""
     undos = world.undos
+    released: SetAside = {}
     held = [entity for entity in undo.entities() if entity in undos.holders]
     undos.let_go(undo)
     for entity, attribute in undo.cells:
@@ -73,7 +78,7 @@ def forget(world: World, undo: Undo) -> None:
         if entity not in undos.holders:
             continue
         if not undo.failed:
-            undos.settle(entity, attribute, before=undo.step)
+            released |= undos.settle(entity, attribute, before=undo.step)
         elif later := undos.next_holder(undo, entity, attribute):
             # It can stay in doubt for any time, and must not bring this effect back if it fails.
             later.cells[entity, attribute] = undos.cell_before(later, entity, attribute)
@@ -84,12 +89,10 @@ def forget(world: World, undo: Undo) -> None:
     del undos.by_step[undo.step]
     undos.changed(undo)
     world.review_doubt(held, undo.edges)
+    return released
 
 
-def _let_in(world: World, undo: Undo) -> None:
-    set_aside, undo.set_aside = undo.set_aside, {}
-    world.undos.changed(undo)
-    world.review_doubt(undo.entities(), undo.edges)
+def _let_in(world: World, set_aside: SetAside) -> None:
     verified = []
     for (entity, attribute, _), claim in set_aside.items():
         if claim is None:

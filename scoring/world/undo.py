@@ -24,6 +24,9 @@ WHOLE = ""
 MOST_HOLDERS = 64
 """How many actions in doubt are tried together. `holding` gives one more, so that a caller can tell."""
 
+SetAside = dict[tuple[str, str, str], Claim | None]
+"""The claims that an action kept out, by entity, attribute and source, in order. None drops them all."""
+
 step_of = attrgetter("step")
 
 
@@ -40,8 +43,7 @@ class Undo:
     failed: bool = False
     cells: dict[tuple[str, str], tuple[Cell, int | None]] = field(default_factory=dict)
     edges: dict[Edge, tuple[Terms | None, int | None]] = field(default_factory=dict)
-    set_aside: dict[tuple[str, str, str], Claim | None] = field(default_factory=dict)
-    """The claims that it kept out, by entity, attribute and source, in order. None drops them all."""
+    set_aside: SetAside = field(default_factory=dict)
     derived: list[tuple[str, str]] = field(default_factory=list)
     """The attributes that later actions worked out from its effects while those were in doubt."""
 
@@ -98,16 +100,21 @@ class UndoLog:
             self._remove_holders(entity, attribute, place, place + 1)
         undo.held_until = undo.unknown_since = None
 
-    def settle(self, entity: str, attribute: str, before: int) -> None:
-        """An attribute is known again, so no action from before that step can undo it, or holds it."""
+    def settle(self, entity: str, attribute: str, before: int) -> SetAside:
+        """An attribute is known again, so no action from before that step can undo it, or holds it.
+
+        Returns what those actions had set aside there.
+        """
         holders = self.holders.get(entity, {}).get(attribute, ())
+        released: SetAside = {}
         if count := bisect_left(holders, before, key=step_of):
             for undo in holders[:count]:
                 del undo.cells[entity, attribute]
-                if undo.set_aside:
-                    undo.set_aside = {key: it for key, it in undo.set_aside.items() if key[:2] != (entity, attribute)}
+                for key in [key for key in undo.set_aside if key[:2] == (entity, attribute)]:
+                    released[key] = undo.set_aside.pop(key)
                 self.changed(undo)
             self._remove_holders(entity, attribute, 0, count)
+        return released
 
     def holding(self, entity: str, attributes: Collection[str] | None) -> list[Undo]:
         """The latest few holders of each of some attributes, oldest first. None means any attribute."""

@@ -164,12 +164,14 @@ class Reference:
         self.align_edges(self.state)
 
     def settle(self, key, count=None):
-        """Makes the oldest writes of an attribute or edge final."""
-        history = self.history.pop(key, [])
+        """Makes the oldest writes of an attribute or edge final, and returns the claims that they set aside."""
+        history, released = self.history.pop(key, []), {}
         for action, _ in history[:count]:
+            released |= {about: claim for about, claim in self.aside[action].items() if about[:2] == key}
             self.aside[action] = {about: claim for about, claim in self.aside[action].items() if about[:2] != key}
         if count and history[count:]:
             self.history[key] = history[count:]
+        return released
 
     def delete(self, entity):
         aside = [key[:2] for action in self.holders(entity) for key in self.aside[action]]
@@ -372,7 +374,7 @@ class Reference:
         after, replaced = deepcopy(self.state), {}
         if not self.perform(after, action, replaced):
             if self.policy["mode"] == "shadow" and not action["dryRun"]:
-                self.allowed[action["id"]] = action
+                self.allowed[action["id"]] = action | {"step": self.step}
             return decision | {"status": "allowed" if self.policy["mode"] == "shadow" else "blocked", "riskScore": 1}
         terms, critical, repair = self.risk(action, after, assumed, phi)
         score = min(1, sum(mu * r for mu, r in zip([1, 0.8, 0.65, 0.65, 0.4, 0.2], terms.values(), strict=True)))
@@ -394,7 +396,7 @@ class Reference:
 
     def commit(self, action, after, replaced):
         self.state = after
-        self.allowed[action["id"]], self.aside[action["id"]] = action, {}
+        self.allowed[action["id"]], self.aside[action["id"]] = action | {"step": self.step}, {}
         for key, old in replaced.items():
             self.history.setdefault(key, []).append((action["id"], old))
         if action["lease"] and replaced:
@@ -439,9 +441,11 @@ class Reference:
             return
         mine = [key for key, history in self.history.items() if any(writer == action for writer, _ in history)]
         if ok:
-            del self.allowed[action]
+            decided_at, self.aside[action] = self.allowed.pop(action)["step"], {}
             for key in mine:
-                self.settle(key, [writer for writer, _ in self.history[key]].index(action) + 1)
+                self.aside[action] |= self.settle(key, [writer for writer, _ in self.history[key]].index(action) + 1)
+            self.aside[action] = {key: c for key, c in self.aside[action].items() if c and c.arrival > decided_at}
+            self.release(action)
             return
         self.failed.add(action)
         for key in [key for key in mine if len(key) == 2 and self.history[key][-1][0] == action]:
