@@ -4,25 +4,30 @@ Each timer fires at its own due time, whichever event happens to bring the clock
 something is published, and never what is decided.
 """
 
+from bisect import bisect_left
 from functools import partial
 from heapq import heappop
+from math import inf
 
 from phigate.models.messages import Output
 from phigate.scoring import outputs
 from phigate.scoring.actions import lifecycle
 from phigate.scoring.coherence import world_coherence
+from phigate.scoring.state.tables import SWEEP_SECONDS
 from phigate.scoring.world.claims import dissent
 from phigate.scoring.world.edges import Edge
 from phigate.scoring.world.world import Timer, World
 
 _DECAY_TICK_SECONDS = 10
-_HOUSEKEEPING_SECONDS = 3600
+_HOUSEKEEPING_SECONDS = 3600, 6 * 3600
+"""The shortest and the longest time between the ticks of an idle world."""
 
 
 def advance(world: World, now: float, out: list[Output]) -> None:
     """Moves the clock on, never back, and begins a new step."""
     if now < world.now:
         now = world.now
+    sweep = world.tables.backlog or now // SWEEP_SECONDS != world.now // SWEEP_SECONDS
     while world.timers and world.timers[0][0] <= now:
         timer = heappop(world.timers)
         if _is_live(world, timer):
@@ -34,20 +39,39 @@ def advance(world: World, now: float, out: list[Output]) -> None:
         world.history.expire(forgotten_before, world.policy.retention.ids, partial(lifecycle.outlives_its_id, world))
     world.sessions.expire(now)
     world.agents.expire(now)
+    if sweep:
+        for spec, key, record in world.tables.sweep():
+            if spec.on_expiry is not None:
+                spec.on_expiry(world, key, record)
 
 
-def wants_tick(world: World, now: float) -> bool:
-    """Whether a tick would end a lease, fork a branch, publish a decayed Φ, or is due to let old records go."""
+def next_tick(world: World) -> float:
+    """When a tick would first end a lease, fork a branch, publish a decayed Φ, or be due to let old records go."""
+    if world.tables.backlog:
+        return world.now
+    shortest, longest = _HOUSEKEEPING_SECONDS
+    waits = range(_DECAY_TICK_SECONDS, int(min(max(shortest, world.now - world.active), longest)))
+
+    def has_moved(wait: int) -> bool:
+        return outputs.has_moved(world, world_coherence(world, world.now + wait))
+
+    wait = waits[bisect_left(waits, True, key=has_moved)] if has_moved(waits[-1]) else waits.stop
+    return min(world.now + wait, _next_timer(world))
+
+
+def next_look(world: World) -> float:
+    """A time no later than `next_tick`, and quicker to find."""
+    return min(world.now + (0 if world.tables.backlog else _DECAY_TICK_SECONDS), _next_timer(world))
+
+
+def _next_timer(world: World) -> float:
     while world.timers and not _is_live(world, world.timers[0]):
         heappop(world.timers)
-    idle = now - world.now
-    if idle >= _HOUSEKEEPING_SECONDS or (world.timers and world.timers[0][0] <= now):
-        return True
-    return idle >= _DECAY_TICK_SECONDS and outputs.has_moved(world, world_coherence(world, now))
+    return world.timers[0][0] if world.timers else inf
 
 
 def _move_to(world: World, now: float) -> None:
-    world.now = now
+    world.now = world.tables.now = now
     world.step += 1
     world.freshness.advance(now)
 

@@ -1,6 +1,7 @@
 """The worlds of one log: a partition for the worker, a file for replay, or the calls of the in-process gate."""
 
 from collections.abc import Iterator
+from heapq import nsmallest
 
 import orjson
 
@@ -11,153 +12,201 @@ from phigate.models.messages import Output
 from phigate.models.policy.model import Policy
 from phigate.models.text import TextRequest, TextScores
 from phigate.models.wire import InvalidEvent, digest, digest_of, encode_event
-from phigate.scoring import clock, outputs, records, step
-from phigate.scoring.world.journal import Journal
+from phigate.scoring import clock, outputs, step
+from phigate.scoring.state import records, upgrade
+from phigate.scoring.state.encoding import require_readable
+from phigate.scoring.state.policies import PAST_DEFAULTS, PastDefault
+from phigate.scoring.state.store import Change, DictStore, Readable, write
+from phigate.scoring.state.worlds import Worlds
+from phigate.scoring.world import idleness
 from phigate.scoring.world.world import World
+
+ADOPTING_AT_ONCE = 256
+"""How many worlds take up a new default policy in its own step. The others do so at their next event or tick."""
+LOOKS_AT_ONCE = 500
+_UNSTORED_STEPS = 1_000
 
 
 class Engine:
-    """Synchronous and deterministic. Worlds share nothing but the default policy, which the world `*` holds.
+    """Synchronous and deterministic. Worlds share nothing but what the world `*` holds, such as the default policy.
 
-    `policy` applies until the log sets a default. With `stored=False` no note is kept of what to store.
+    `policy` applies until the log sets a default. The state is in `store`, which the caller writes: it takes the
+    changes from `drain`, and calls `settle` once they are in the store. With no `store` the engine keeps its own in a
+    dict, and with `stored=False` it also drains itself.
     """
 
     def __init__(
-        self, policy: Policy | None = None, operator_key: bytes | str | None = None, *, stored: bool = True
+        self,
+        policy: Policy | None = None,
+        operator_key: bytes | str | None = None,
+        *,
+        stored: bool = True,
+        store: Readable | None = None,
     ) -> None:
-        self.worlds: dict[str, World] = {}
-        self._defaults = World(EVERY_WORLD, policy or Policy(), 0.0, {})
+        self._first_policy = policy or Policy()
         self._operator_key = operator_key
         self._stored = stored
-        self._journals: dict[str, Journal] = {}
-        self._loading: dict[str, dict[bytes, bytes]] = {}
+        self._steps = 0
+        self._own_store = DictStore()
+        self._store = self._own_store if store is None else store
+        self._open()
+
+    def _open(self) -> None:
+        self.worlds = Worlds(self._store, self._default_policy)
+        self.fleet = self._load_fleet()
+        """The world `*`. Whoever changes it in another world's step calls `changing` first."""
+        self._wake_those_behind()
 
     @property
     def policy(self) -> Policy:
         """The default policy."""
-        return self._defaults.policy
+        return self.fleet.policy
 
     @property
     def policy_version(self) -> str | None:
         """The version of the default policy that the log set, if it has."""
-        return self.policy.version if self._defaults.has_own_policy else None
+        return self.policy.version if self.fleet.has_own_policy else None
 
     def text_request(self, event: Event, now: float | None = None) -> TextRequest | None:
         """The text to score before `step`, when the event is next in its world. Given `now`, a repeat needs none."""
         if not isinstance(event, Action):
             return None
-        world = self.worlds.get(event.world)
-        if world is not None and now is not None and (seen := world.history.seen.get(event.id)) is not None:
-            retention, now = world.policy.retention, max(now, world.now)
-            if seen[0] >= now - retention.ids and now - world.active <= retention.idle_worlds:
+        world = self.worlds.find(event.world)
+        request = step.text_request(world, event, self._policy_of(world))
+        if request is not None and world is not None and now is not None:
+            seen, now = world.history.seen.get(event.id), max(now, world.now)
+            if seen is not None and seen[0] >= now - self._policy_of(world).retention.ids:
                 return None
-        return step.text_request(world, event, self.policy)
+        return request
 
     def step(self, event: Event, now: float, text: TextScores | None = None, raw: bytes | None = None) -> list[Output]:
-        """Applies one event at the log's time. `raw` is its bytes, for the reject if it is refused."""
+        """Applies one event at the log's time. `raw` is its bytes, for the reject if it is refused.
+
+        If this raises, the event may be half applied: call `discard`, as the driver does.
+        """
         out: list[Output] = []
+        if now > self.worlds.now:
+            self.worlds.now = now
         try:
             if self._operator_key and isinstance(event, Control):
                 self._authorise(event, self._operator_key, now)
             if event.world == EVERY_WORLD:
-                self._set_default(event, now, out)
+                self._step_fleet(event, now, out)
             else:
                 self._step_world(event, now, text, out)
             if isinstance(event, Control) and event.receipt:
-                out.append(outputs.receipt(self.worlds.get(event.world, self._defaults), event.id))
+                out.append(outputs.receipt(self.worlds.get(event.world, self.fleet), event.id))
         except EventError as error:
             raw = raw or encode_event(event)
             out += self.refuse(
                 raw, InvalidEvent(str(error), raw, orjson.loads(encode_event(event))), now, digest(event)
             )
         if not self._stored:
-            for journal in self._journals.values():
-                journal.clear()
-            self._journals.clear()
+            self._steps += 1
+            if self._steps % _UNSTORED_STEPS == 0:
+                self.drain()
         return out
 
     def refuse(self, raw: bytes, error: InvalidEvent, now: float, action_digest: str | None = None) -> list[Output]:
         """The reject for bad input, and a block if it was recognisably an action. Changes nothing."""
         out = [outputs.reject(raw, str(error), error.world, error.id, now)]
         if error.is_action and error.id is not None:
-            policy = self.worlds.get(error.world or "", self._defaults).policy
+            policy = self._policy_of(self.worlds.find(error.world or ""))
             out.append(outputs.refusal(error, action_digest or digest_of(raw), policy, now))
         return out
 
     def due(self, now: float) -> list[str]:
-        """The worlds that want a tick."""
-        return [name for name, world in self.worlds.items() if clock.wants_tick(world, now)]
+        """Worlds that want a tick, up to LOOKS_AT_ONCE. A world is named again until it has had one."""
+        worlds, wanting = self.worlds, []
+        for name, world in worlds.changed.items():
+            if name in worlds:
+                worlds.schedule.no_later_than(name, clock.next_look(world))
+        for name in worlds.schedule.take(now, LOOKS_AT_ONCE):
+            world = worlds[name]
+            worlds.schedule[name] = time = 0.0 if self._is_behind(world) else clock.next_tick(world)
+            if time <= now:
+                wanting.append(name)
+        worlds.evict()
+        return wanting
 
     def decision(self, world: str, action_id: str) -> bytes | None:
         """The latest decision on an action, while its id is kept."""
         decided = self.worlds[world].history.actions.get(action_id) if world in self.worlds else None
         return None if decided is None else decided.decision
 
-    def drain(self) -> list[tuple[bytes, bytes | None]]:
+    def changing(self, world: World) -> World:
+        """Notes that a world is about to change, so that `drain` stores it and `discard` undoes it."""
+        self.worlds.changed[world.name] = world
+        return world
+
+    def drain(self) -> list[Change]:
         """The records that changed since the last call. A value of None means that the record is gone."""
-        changes: list[tuple[bytes, bytes | None]] = []
-        for name, journal in self._journals.items():
-            journal["world",] = None
-            changes += records.encode(name, self._world(name), journal)
-            journal.clear()
-        self._journals.clear()
+        changes = self.worlds.drain()
+        if self._store is self._own_store:
+            write(self._own_store, changes)
+            self.settle(self.worlds.drains)
         return changes
+
+    def settle(self, drains: int) -> None:
+        """The store now holds the changes up to the `drain` after which `worlds.drains` was this number."""
+        self.worlds.settle(drains)
+
+    def discard(self, world: str) -> bool:
+        """Takes a world back to the last `drain`. Returns True if all went back, as they share a changed `*`."""
+        everything = world == EVERY_WORLD or EVERY_WORLD in self.worlds.changed
+        for name in list(self.worlds.changed) if everything else [world]:
+            self.worlds.discard(name)
+        if everything:
+            self.fleet = self._load_fleet()
+            self._wake_those_behind()
+        return everything
 
     def dump(self) -> Iterator[tuple[bytes, bytes]]:
         """Every record, as `drain` would have left them."""
-        for world in (self._defaults, *self.worlds.values()) if self._defaults.step else self.worlds.values():
-            yield from _records_of(world)
+        return self.worlds.dump()
 
     def load(self, key: bytes, value: bytes | None) -> None:
-        """Takes in one stored record; a later one with the same key replaces it. Call `restored` after the last."""
-        name = orjson.loads(key)[0]
-        if name not in self._loading:
-            world = self._world(name)
-            self._loading[name] = dict(_records_of(world)) if world is not None and world.step else {}
-        if value is None:
-            self._loading[name].pop(key, None)
-        else:
-            records.require_readable(value)
-            self._loading[name][key] = value
+        """Takes one record into the engine's own store, once it is drained. Call `restored` after the last."""
+        if value is not None:
+            require_readable(value)
+        write(self._own_store, [(key, value)])
 
     def restored(self) -> None:
-        """Builds the worlds that `load` took in."""
-        if stored := self._loading.pop(EVERY_WORLD, None):
-            self._defaults = records.restore(EVERY_WORLD, stored, self.policy)
-            for name, world in self.worlds.items():
-                if name not in self._loading and not world.has_own_policy:
-                    self._loading[name] = dict(_records_of(world))
-        while self._loading:
-            name, stored = self._loading.popitem()
-            self.worlds.pop(name, None)
-            if stored:
-                self.worlds[name] = records.restore(name, stored, self.policy)
+        """Opens the records that `load` took in."""
+        for changes in upgrade.changes(self._own_store, self._first_policy):
+            write(self._own_store, changes)
+        self._open()
 
-    def _world(self, name: str) -> World | None:
-        return self._defaults if name == EVERY_WORLD else self.worlds.get(name)
+    def _load_fleet(self) -> World:
+        return records.restore(self.worlds.tables(EVERY_WORLD), lambda _: self._first_policy)
+
+    def _default_policy(self, generation: int) -> Policy:
+        past = self.fleet.table(PAST_DEFAULTS).get(generation) if generation != self.fleet.generation else None
+        return self.policy if past is None else past.policy
+
+    def _policy_of(self, world: World | None) -> Policy:
+        """The policy that a world's next event meets."""
+        return world.policy if world is not None and world.has_own_policy else self.fleet.policy
 
     def _authorise(self, event: Control, key: bytes | str, now: float) -> None:
-        world = self._world(event.world)
+        world = self.fleet if event.world == EVERY_WORLD else self.worlds.find(event.world)
         signing.verify(event, key, now if world is None else max(now, world.now))
         if world is not None and event.id in world.history.seen:
             raise EventError(f"id: {event.id} was already used, and a signed event is accepted only once")
 
     def _step_world(self, event: Event, now: float, text: TextScores | None, out: list[Output]) -> None:
         name = event.world
-        world = self.worlds.get(name)
+        world = self.worlds.find(name)
         if world is not None:
-            self._journals[name] = world.journal
+            self.worlds.changed[name] = world
+            if world.generation != self.fleet.generation:
+                self._adopt_default(world, out)
             clock.advance(world, now, out)
-            if world.now - world.active > world.policy.retention.idle_worlds:
+            if idleness.is_idle(world):
                 world = self._forget(world)
         if world is None:
-            if event.type == "tick":
-                return
-            world = World(name, self.policy, now, self._journals.get(name, {}))
-            clock.advance(world, now, out)
-            step.apply(world, event, text, self.policy, out)  # if this raises, no world has begun
-            self.worlds[name], self._journals[name] = world, world.journal
-            outputs.report(world, out)
+            if event.type != "tick":
+                self._begin(event, now, text, out)
             return
         new_policy = False
         try:
@@ -167,34 +216,65 @@ class Engine:
         finally:
             outputs.report(world, out, always=new_policy)
 
-    def _forget(self, world: World) -> World | None:
-        """Drops an idle world. Its own policy stays, so that it cannot come back under a laxer one."""
-        world.journal.update(dict.fromkeys(records.keys(world)))
-        del self.worlds[world.name]
-        if not world.has_own_policy:
-            return None
-        fresh = self.worlds[world.name] = World(world.name, world.policy, world.now, world.journal)
-        fresh.has_own_policy, fresh.step = True, world.step
-        return fresh
+    def _begin(self, event: Event, now: float, text: TextScores | None, out: list[Output]) -> None:
+        world = World(self.worlds.tables(event.world, empty=True), self.policy, now)
+        world.generation = self.fleet.generation
+        clock.advance(world, now, out)
+        step.apply(world, event, text, self.policy, out)  # if this raises, no world has begun
+        self.worlds.add(world)
+        outputs.report(world, out)
 
-    def _set_default(self, event: Event, now: float, out: list[Output]) -> None:
+    def _forget(self, world: World) -> World | None:
+        idleness.forget(world)
+        if not records.is_empty(world):
+            return world
+        self.worlds.remove(world)
+        return None
+
+    def _step_fleet(self, event: Event, now: float, out: list[Output]) -> None:
         if event.type == "tick":
             return
         if not isinstance(event, PolicyEvent) or event.policy == "default":
             raise EventError(f"world: {EVERY_WORLD} takes only a policy event with a whole policy")
-        self._journals[EVERY_WORLD] = self._defaults.journal
-        clock.advance(self._defaults, now, out)
-        if not step.apply(self._defaults, event, None, self.policy, out):
-            return
-        for name, world in sorted(self.worlds.items()):
-            if not world.has_own_policy and world.policy.version != self.policy.version:
-                self._journals[name] = world.journal
-                clock.advance(world, now, out)
-                world.adopt(self.policy)
-                outputs.report(world, out, always=True)
+        fleet, before = self.changing(self.fleet), self.policy
+        clock.advance(fleet, now, out)
+        if step.apply(fleet, event, None, before, out) and fleet.policy.version != before.version:
+            fleet.table(PAST_DEFAULTS).put(fleet.generation, PastDefault(now, before))
+            fleet.generation += 1
+            self._spread_default(out)
 
+    def _spread_default(self, out: list[Output]) -> None:
+        for name in nsmallest(ADOPTING_AT_ONCE, self._generations()):
+            self._adopt_default(self.changing(self.worlds[name]), out)
+        oldest = min(self._generations().values(), default=self.fleet.generation)
+        past = self.fleet.table(PAST_DEFAULTS)
+        for generation in [generation for generation, _ in past.items() if generation < oldest]:
+            past.delete(generation)
+        self._wake_those_behind()
 
-def _records_of(world: World) -> Iterator[tuple[bytes, bytes]]:
-    for key, value in records.encode(world.name, world, records.keys(world)):
-        if value is not None:
-            yield key, value
+    def _adopt_default(self, world: World, out: list[Output]) -> None:
+        """Puts a world under each default that it has missed, as of that default's time, however late it is now."""
+        while world.generation < self.fleet.generation and not world.has_own_policy:
+            past = self.fleet.table(PAST_DEFAULTS).get(world.generation)
+            assert past is not None
+            clock.advance(world, past.until, out)
+            world.generation += 1
+            world.adopt(self._default_policy(world.generation))
+            outputs.report(world, out, always=True)
+        world.generation = self.fleet.generation
+
+    def _generations(self) -> dict[str, int]:
+        """Which default each world is under, but for those with their own policy."""
+        found = {name: listing.generation for name, listing in self.worlds.listings.items()}
+        for name, world in self.worlds.changed.items():
+            if name in found:
+                found[name] = None if world.has_own_policy else world.generation
+        return {name: generation for name, generation in found.items() if generation is not None}
+
+    def _is_behind(self, world: World) -> bool:
+        return world.generation < self.fleet.generation and not world.has_own_policy
+
+    def _wake_those_behind(self) -> None:
+        for name, generation in self._generations().items():
+            if generation < self.fleet.generation:
+                self.worlds.schedule.no_later_than(name, self.fleet.now)

@@ -12,6 +12,7 @@ from phigate.models.policy.model import Policy
 from phigate.models.text import TextRequest, TextScores
 from phigate.models.wire import content, digest_of
 from phigate.scoring.actions import decision, lifecycle
+from phigate.scoring.state import policies
 from phigate.scoring.world import observations
 from phigate.scoring.world.edges import Edge
 from phigate.scoring.world.world import World
@@ -62,7 +63,7 @@ def apply(world: World, event: events.Event, text: TextScores | None, default: P
         case events.PolicyEvent():
             world.has_own_policy = event.policy != "default"
             world.journal["policy",] = None
-            world.adopt(default if event.policy == "default" else event.policy)
+            world.adopt(default if event.policy == "default" else policies.shared(event.policy))
     if event.type != "action":
         world.history.remember(event.id, digest, world.now)
     world.active = world.now
@@ -70,10 +71,10 @@ def apply(world: World, event: events.Event, text: TextScores | None, default: P
 
 
 def text_request(world: World | None, action: events.Action, policy: Policy | None = None) -> TextRequest | None:
-    """The text that must be scored before this action can be decided. `policy` is that of a world not yet begun."""
+    """The text that must be scored before this action can be decided. `policy` is the one that it will meet."""
     session = world.sessions.by_name.get(action.session) if world is not None else None
     request = decision.text_request(action, session.goal if session is not None else None)
-    policy = world.policy if world is not None else policy
+    policy = policy or (world.policy if world is not None else None)
     if request is not None and policy is not None and (tool := policy.tool(action.name)) is not None:
         return None if tool.read_only else request
     return request

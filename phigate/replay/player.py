@@ -51,8 +51,8 @@ class Player:
             elif output.topic == "rejects":
                 reject = orjson.loads(output.body)
                 bad.append(BadLine(entry.line, reject["id"], reject["reason"]))
-        if entry.ends_world:
-            self._engine.worlds.pop(entry.event.world or "", None)
+        if entry.ends_world and (world := self._engine.worlds.find(entry.event.world or "")):
+            self._engine.worlds.remove(world)
         return decisions, bad
 
     def _step(self, entry: Entry) -> list[Output]:

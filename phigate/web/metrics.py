@@ -65,8 +65,8 @@ class Metrics(Collector):
         yield requests
 
     def _bands(self) -> dict[str, int]:
-        worlds = (world for engine in self._backend.engines().values() for world in engine.worlds.values())
-        found = Counter(world.published[1] for world in worlds if world.published)
+        engines = self._backend.engines().values()
+        found = Counter(listing.band for engine in engines for listing in engine.worlds.listings.values())
         return {band: found[band] for band in get_args(Band)}
 
     def _count(self, outputs: Sequence[Output], latency: float | None) -> None:

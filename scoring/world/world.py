@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from phigate.models.fields import kind_of
 from phigate.models.messages import Band
 from phigate.models.policy.model import Policy
+from phigate.scoring.state.tables import Tables
 from phigate.scoring.world.branches import Branches
 from phigate.scoring.world.claims import Cell, dissent, ranked
 from phigate.scoring.world.doubt import Doubt, DoubtfulEdges, Reads, doubt_about, values_in
@@ -46,16 +47,21 @@ class Contradiction:
 class World:
     """The state that a group of agents share."""
 
-    def __init__(self, name: str, policy: Policy, now: float, journal: Journal) -> None:
-        self.name = name
+    def __init__(self, tables: Tables, policy: Policy, now: float) -> None:
+        self.name = tables.world
         self.policy = policy
         self.has_own_policy = False
+        self.generation = 0
+        """How many changes of the default policy it has taken up."""
         self.now = now
         self.active = now
         self.step = 0
         """Counts the events, and so orders those that share a time."""
         self.published: tuple[float, Band] | None = None
+        journal: Journal = {}
         self.journal = journal
+        self.tables = tables
+        self.table = tables.table
 
         self.entities: dict[str, dict[str, Cell]] = {}
         self.contradictions: dict[str, dict[str, Contradiction]] = {}
@@ -68,6 +74,7 @@ class World:
         self._reset_totals()
 
     def _reset_totals(self) -> None:
+        self.tables.retain(self.policy.retention)
         self.freshness = Freshness(self.policy, self.entities)
         self.violations = Violations(self.policy)
         self.doubtful_edges = DoubtfulEdges()

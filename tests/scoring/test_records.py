@@ -102,5 +102,5 @@ def test_state_stored_in_format_1_opens_whole():
     records = [tuple(line.split(b"\t")) for line in FORMAT_1.read_bytes().splitlines()]
     assert len({orjson.loads(key)[1] for key, _ in records}) == 10
     upgraded = dict(restore(Engine(), records).dump())
-    assert upgraded.keys() == dict(records).keys()
+    assert upgraded.keys() >= dict(records).keys()
     assert dict(restore(Engine(), upgraded.items()).dump()) == upgraded

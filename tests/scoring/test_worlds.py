@@ -88,7 +88,7 @@ def test_an_idle_world_is_forgotten_but_keeps_its_own_policy(fleet):
     fleet.now += 31 * 86_400
     for name in fleet.engine.due(fleet.now):
         fleet.send("tick", world=name)
-    assert [key for key, value in fleet.engine.drain() if value] == [b'["w","policy"]', b'["w","world"]']
+    assert [key for key, _ in fleet.engine.dump()] == [b'["*","worlds","w"]', b'["w","policy"]', b'["w","world"]']
     assert fleet.act().budget_left == 1
 
 

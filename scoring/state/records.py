@@ -2,7 +2,7 @@
 
 A key is the JSON array `[world, kind, ...]`, and a value the array `[FORMAT, ...]`. The kinds and their values:
 
-    world                                 now, last active, step, last published [Φ, band]
+    world                                 now, last active, step, last published [Φ, band], generation, backlog
     policy                                the world's own policy; under the world `*`, the default
     claims    entity, attribute           claims, writer, [contradiction since, forked]
     edge      dependent, relation, upstream   [when, since, suspended], writer
@@ -16,82 +16,56 @@ A key is the JSON array `[world, kind, ...]`, and a value the array `[FORMAT, ..
 A claim is the array of `Claim.row`. Any change to this needs a new FORMAT, and `restore` must go on reading the old.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable
 from sys import intern
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
-from phigate.models.errors import StateError
 from phigate.models.policy.model import Policy
 from phigate.models.text import TextScores
 from phigate.scoring import format_1
+from phigate.scoring.state import policies
+from phigate.scoring.state.encoding import FORMAT, Row, fields_of, span, to_bytes
+from phigate.scoring.state.tables import Tables
 from phigate.scoring.world.branches import Branch
 from phigate.scoring.world.claims import Cell, Claim
 from phigate.scoring.world.edges import Edge, Node, Terms
 from phigate.scoring.world.history import Decided
-from phigate.scoring.world.journal import Journal, Key
 from phigate.scoring.world.sessions import Session
 from phigate.scoring.world.undo import Undo
 from phigate.scoring.world.world import Contradiction, World
 
-FORMAT = 2
-
-_READABLE = (b"[1,", b"[2,")
-_RECORDS_PER_CALL = 256
-_CUT = orjson.Fragment(b"\n")
-"""Compact JSON never holds a newline, so one can mark where to cut."""
-
 Value = tuple[Any, ...] | None
 
 
-def require_readable(value: bytes) -> None:
-    """Raises StateError for a record of a format that this release does not know."""
-    if not value.startswith(_READABLE):
-        found = value[1:12].partition(b",")[0].decode(errors="replace")
-        raise StateError(f"stored state has format {found}, and this release reads up to {FORMAT}; upgrade phigate")
+def key_bytes(*parts: str | int) -> bytes:
+    """A record's key."""
+    return to_bytes(parts)
 
 
-def keys(world: World) -> Iterator[Key]:
-    """The key of every record that a world has."""
-    yield ("world",)
-    if world.has_own_policy:
-        yield ("policy",)
-    for entity, cells in world.entities.items():
-        yield from (("claims", entity, attribute) for attribute in cells)
-    for entity, writers in world.undos.writers.items():
-        yield from (("claims", entity, attribute) for attribute in writers if not world.cell(entity, attribute))
-    edges = set(world.graph.edges).union(world.graph.writers, *world.graph.suspended.values())
-    yield from (("edge", *edge) for edge in edges)
-    yield from (("node", entity) for entity, node in world.graph.nodes.items() if node.changed or node.verified)
-    yield from (("branch", name) for name in world.branches.by_name)
-    yield from (("session", name) for name in world.sessions.by_name)
-    yield from (("agent", name) for name in world.agents.by_name)
-    yield from (("id", event_id) for event_id in world.history.seen)
-    yield from (("undo", step) for step in world.undos.by_step)
+def flush(world: World, rows: list[Row]) -> None:
+    """Encodes what the world has changed, after `rows`, into its top layer."""
+    name, journal = world.name, world.journal
+    journal["world",] = None
+    rows += [((name, *key), _VALUES[key[0]](world, key)) for key in journal]
+    journal.clear()
+    world.tables.flush(rows)
 
 
-def encode(name: str, world: World | None, keys: Iterable[Key]) -> Iterator[tuple[bytes, bytes | None]]:
-    """The key and value of each record as the world stands. The value is None if the record or the world is gone.
-
-    Each result of orjson holds a buffer of 4 KB or more. So many records are written in one call, then cut apart.
-    """
-    keys = iter(keys)
-    while chunk := list(islice(keys, _RECORDS_PER_CALL)):
-        parts: list[Any] = []
-        for key in chunk:
-            parts += (_CUT, (name, *key), _CUT, world and _VALUES[key[0]](world, key))
-        pieces = orjson.dumps(parts)[3:-1].split(b",\n,")
-        yield from zip(pieces[::2], [None if value == b"null" else value for value in pieces[1::2]], strict=True)
+def is_empty(world: World) -> bool:
+    """Whether the world has no record but that of its clock."""
+    flush(world, [])
+    own = key_bytes(world.name, "world")
+    return all(key == own for key, _ in world.tables.layers.range(*span(world.name)))
 
 
 def _world(world: World, _: Any) -> Value:
-    return FORMAT, world.now, world.active, world.step, world.published
+    return FORMAT, world.now, world.active, world.step, world.published, world.generation, world.tables.backlog
 
 
 def _policy(world: World, _: Any) -> Value:
-    return (FORMAT, world.policy.model_dump(exclude_defaults=True)) if world.has_own_policy else None
+    return (FORMAT, policies.dumped(world.policy)) if world.has_own_policy else None
 
 
 def _claims(world: World, key: Any) -> Value:
@@ -179,21 +153,26 @@ _VALUES: dict[str | int, Callable[[World, Any], Value]] = {
 }
 
 
-def restore(name: str, records: dict[bytes, bytes], default: Policy) -> World:
-    """The world that these records describe. Empties `records` as it goes, so that the state is not held twice."""
-    journal: Journal = {}
-    world = World(name, default, 0.0, journal)
+def restore(tables: Tables, default_policy: Callable[[int], Policy]) -> World:
+    """The world that the store holds. `default_policy` gives the default policy of a generation."""
+    name, layers = tables.world, tables.layers
+    own, policy = layers.get(key_bytes(name, "world")), layers.get(key_bytes(name, "policy"))
+    header = _Header(*fields_of(own)) if own else _Header()
+    world = World(tables, policies.loaded(*fields_of(policy)) if policy else default_policy(header.generation), 0.0)
+    world.has_own_policy = policy is not None
+    _restore_header(world, header)
+    journal = world.journal
     edges: list[tuple[Edge, list[Any] | None, int | None]] = []
-    while records:
-        key, value = records.popitem()
-        (_, kind, *about), (version, *fields) = orjson.loads(key), orjson.loads(value)
-        if version == 1:
-            fields = format_1.upgrade(kind, fields)
-        if kind == "edge":
-            edges.append((Edge(*about), fields[0], fields[1]))
-        else:
-            _restore_record(world, kind, about, fields)
-        journal.clear()
+    for kind in _VALUES.keys() - {"world", "policy"}:
+        for key, value in layers.range(*span(name, kind)):
+            about, fields = orjson.loads(key)[2:], fields_of(value)
+            if value.startswith(b"[1,"):
+                fields = format_1.upgrade(str(kind), fields)
+            if kind == "edge":
+                edges.append((Edge(*about), fields[0], fields[1]))
+            else:
+                _restore_record(world, str(kind), about, fields)
+            journal.clear()
     for edge, terms, writer in edges:
         if terms is not None:
             world.graph.add(edge, Terms(*terms), world.values(edge.upstream) if terms[0] else _exists(world, edge))
@@ -207,6 +186,21 @@ def restore(name: str, records: dict[bytes, bytes], default: Policy) -> World:
     world.violations.critical_flips.clear()
     journal.clear()
     return world
+
+
+class _Header(NamedTuple):
+    now: float = 0.0
+    active: float = 0.0
+    step: int = 0
+    published: Any = None
+    generation: int = 0
+    backlog: bool = False
+
+
+def _restore_header(world: World, header: _Header) -> None:
+    world.now, world.active, world.step, world.generation = header.now, header.active, header.step, header.generation
+    world.published = header.published and tuple(header.published)
+    world.tables.now, world.tables.backlog = header.now, header.backlog
 
 
 def _exists(world: World, edge: Edge) -> dict[str, Any]:
@@ -229,8 +223,8 @@ def _restore_record(world: World, kind: str, about: list[Any], fields: list[Any]
             world.history.remember(about[0], fields[1], fields[0])
             if len(fields) > 2:
                 decision, agent, name, state, step, content, deadline, text, marks = fields[2:]
-                content, text = content and _bytes(content), text and TextScores(*text)
-                decided = Decided(_bytes(decision), agent, name, state, step, content, deadline, text, marks)
+                content, text = content and to_bytes(content), text and TextScores(*text)
+                decided = Decided(to_bytes(decision), agent, name, state, step, content, deadline, text, marks)
                 world.history.actions[about[0]] = decided
         case "undo":
             *life, cells, edges, set_aside, derived = fields
@@ -247,18 +241,7 @@ def _restore_record(world: World, kind: str, about: list[Any], fields: list[Any]
             (world.sessions if kind == "session" else world.agents).by_name[about[0]] = Session(*fields)
         case "node":
             world.graph.nodes[about[0]] = Node(*fields)
-        case "policy":
-            world.policy, world.has_own_policy = Policy.model_validate(fields[0]), True
-        case "world":
-            world.now, world.active, world.step, published = fields
-            world.published = published and tuple(published)
-        case _:
-            raise StateError(f"stored state has a record of the unknown kind {kind}; upgrade phigate")
 
 
 def _cell(rows: list[list[Any]]) -> Cell:
     return tuple([Claim(row[0], intern(row[1]), row[2], row[3], intern(row[4]), *row[5:]) for row in rows])
-
-
-def _bytes(data: Any) -> bytes:
-    return bytes(memoryview(orjson.dumps(data)))
