@@ -10,10 +10,11 @@ import time
 import uuid
 
 import pytest
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import TopicPartition
 
 from phigate.streams.broker import LocalBroker
 from phigate.streams.kafka import Connection, EventSender, Topics, ensure_topics
+from phigate.streams.kafka.clients import Admin, Consumer
 
 PATIENCE = 90
 
@@ -92,6 +93,15 @@ class GateTopics:
     def create(self, partitions=2):
         asyncio.run(ensure_topics(self.connection, partitions))
 
+    def administer(self, change):
+        """Awaits `change(admin)`, and returns its result."""
+
+        async def run():
+            async with Admin(self.connection) as admin:
+                return await change(admin)
+
+        return asyncio.run(run())
+
     def send(self, *events):
         """Sends events, given as dicts, in order."""
 
@@ -118,8 +128,7 @@ class GateTopics:
         return by_action(self.records("decisions", lambda records: by_action(records).keys() >= set(actions)))
 
     async def _read(self, topic, until):
-        options = self.connection.client_options()
-        async with AIOKafkaConsumer(**options, auto_offset_reset="earliest", fetch_max_wait_ms=50) as consumer:
+        async with Consumer(self.connection, auto_offset_reset="earliest", fetch_max_wait_ms=50) as consumer:
             cluster = await consumer._client.fetch_all_metadata()
             partitions = [TopicPartition(topic, number) for number in cluster.partitions_for_topic(topic)]
             consumer.assign(partitions)

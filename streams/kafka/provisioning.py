@@ -42,6 +42,7 @@ _PREFERRED = {
     # Compaction skips the newest segment, so short segments keep recovery short.
     "changelog": {"segment.bytes": str(64 << 20), "segment.ms": str(3600 * 1000)},
 }
+KINDS = tuple(_REQUIRED)
 _FIXED_PARTITIONS = {"settings": 1, "queries": 2}
 
 

@@ -30,7 +30,7 @@ class _Repeats(logging.Filter):
         self._last: dict[tuple[str, int], float] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if record.name.startswith("phigate") and not record.name.endswith("cluster"):
+        if record.name.startswith("phigate"):
             return True
         if any(routine in record.getMessage() for routine in _ROUTINE):
             return False

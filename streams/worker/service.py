@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +22,7 @@ from phigate.streams.worker.internals.faust_app import FaustApp
 from phigate.streams.worker.partition import Partition
 from phigate.streams.worker.shared_settings import SharedSettings, changed_partitions
 from phigate.streams.worker.tenure import Tenure
+from phigate.streams.worker.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
@@ -68,8 +69,21 @@ class Worker:
 
     @property
     def ready(self) -> bool:
-        """Whether it has joined the group, and is deciding on every partition that it was given."""
-        return self._assigned and not self._stopping and all(p.tenure for p in self.owned.values())
+        return self.not_ready_because is None
+
+    @property
+    def not_ready_because(self) -> str | None:
+        if self._stopping:
+            return "this worker is stopping"
+        if not self._assigned:
+            return "this worker is joining its group"
+        if stall := self._context.cluster.stalls.longest():
+            return f"this worker has waited {stall.seconds:.0f} s for Kafka: {stall.cause}"
+        if not all(partition.tenure for partition in self.owned.values()):
+            return "this worker is recovering its partitions"
+        if self._context.shared_settings.confirming:
+            return "this worker has pushed its policy, and some partition has not applied it yet"
+        return None
 
     def engine(self, world: str) -> Engine | None:
         """The engine of the world's partition, if it is here. Only to be read; it may be ahead of the changelog."""
@@ -94,7 +108,12 @@ class Worker:
         raise NotOwner(f"partition {partition} is not on this worker now")
 
     def lag(self) -> dict[int, int]:
-        """By partition, the events that are known to be in the log and are not committed yet."""
+        """By partition, the events that are known to be in the log and are not committed yet.
+
+        It is empty during a stall, when the log may have grown unseen.
+        """
+        if self._assigned and self._context.cluster.stalls.longest():
+            return {}
         return {
             number: max(0, tenure.end_offset - tenure.commit.position) + tenure.sequencer.parked_events
             for number, tenure in self._tenures().items()
@@ -157,8 +176,13 @@ class Worker:
         cluster = Cluster(connection, shapes)
         self._exits.push_async_callback(cluster.stop)
         await cluster.start()
+        self.watchdog = Watchdog(connection, cluster, shapes, settings.replication)
+        self._run_until_exit(self.watchdog.watch_brokers())
+        self._run_until_exit(self.watchdog.watch_topics())
+        await cluster.wait_for_coordinator(topics.group)
         shared_settings = SharedSettings(cluster, topics, self.partitions, settings.operator_key)
         await shared_settings.join(settings.policy, None if settings.policy else load_policy())
+        self._run_until_exit(shared_settings.confirm())
         app = FaustApp(connection, self, data=settings.data, session_timeout=settings.session_timeout)
         self._context = Context(
             cluster,
@@ -177,6 +201,11 @@ class Worker:
         self._reporter = asyncio.create_task(self._report_forever())
         self._reporter.add_done_callback(self._fail_with)
 
+    def _run_until_exit(self, job: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(job)
+        task.add_done_callback(self._fail_with)
+        self._exits.callback(task.cancel)
+
     async def _release(self, number: int, partition: Partition) -> None:
         if tenure := await partition.release():
             await asyncio.to_thread(tenure.save_snapshot)
@@ -189,8 +218,6 @@ class Worker:
             if self.ready and not was_ready:
                 was_ready = True
                 log.info("ready", extra={"broker": self.settings.connection.broker, "events": context.topics.events})
-            if (found := context.cluster.partition_count(context.topics.events)) not in (0, self.partitions):
-                raise changed_partitions(context.topics.events, found, self.partitions)
             await context.app.report({number: t.commit.first_unapplied for number, t in self._tenures().items()})
 
     def _tell(self, outputs: Sequence[Output], latency: float | None) -> None:

@@ -3,20 +3,21 @@
 import logging
 from typing import Any
 
-from phigate.models.errors import StateError
+from phigate.models.errors import PolicyError, StateError
 from phigate.models.events import EVERY_WORLD, PolicyEvent, new_id
 from phigate.models.policy.model import Policy
-from phigate.models.signing import sign
 from phigate.models.wire import encode_event, parse_event
 from phigate.streams.kafka import Topics
-from phigate.streams.kafka.sender import BROADCAST_HEADER
 from phigate.streams.worker.commits import decode_versioned, encode_versioned
 from phigate.streams.worker.internals.batches import build_batch
 from phigate.streams.worker.internals.cluster import Cluster
+from phigate.streams.worker.policy_push import PolicyPush
 
 log = logging.getLogger(__name__)
 
 _CHANNEL = "settings"
+# A worker's policy is stored as offered when it is pushed, and as the policy once every partition has applied it.
+_OFFERED, _POLICY = b"offered", b"policy"
 
 
 def changed_partitions(topic: str, found: int, expected: int) -> StateError:
@@ -32,9 +33,15 @@ class SharedSettings:
         self._topics = topics
         self._partitions = partitions
         self._operator_key = operator_key
+        self._unconfirmed: tuple[PolicyPush, dict[str, Any]] | None = None
+
+    @property
+    def confirming(self) -> bool:
+        """Whether this worker has pushed a policy that some partition has not applied yet."""
+        return self._unconfirmed is not None
 
     async def join(self, policy: Policy | None, without_file: Policy | None = None) -> None:
-        """Checks the partition count, and pushes `policy` unless it is the one that a worker's file last gave.
+        """Checks the partition count, and pushes `policy` unless it is the last that a worker's push put in force.
 
         So a restart or a second worker does not undo a policy that an operator has pushed since. `without_file` is
         the defaults under this worker's environment variables; it never replaces a file's policy.
@@ -48,11 +55,26 @@ class SharedSettings:
             log.warning("other workers had an operator key; this one will accept unsigned control events")
         if b"layout" not in agreed or (signed and not layout["signed"]):
             await self._write(b"layout", {"partitions": self._partitions, "signed": signed})
-        await self._offer(policy, without_file, agreed.get(b"policy", {}))
+        await self._offer(policy, without_file, agreed.get(_POLICY, {}))
+
+    async def confirm(self) -> None:
+        """Waits for the result of `join`'s push. Raises PolicyError if it was refused; the next start pushes again."""
+        if self._unconfirmed is None:
+            return
+        push, record = self._unconfirmed
+        try:
+            await push.applied()
+        except PolicyError:
+            await self._write(_OFFERED, None)
+            raise
+        await self._write(_POLICY, record)
+        self._unconfirmed = None
+        log.info("the policy is in force", extra={"version": record["version"]})
 
     async def file_policy(self) -> Policy | None:
         """The policy that a worker's file last gave, for a partition whose log has not given it one yet."""
-        if stored := (await self._read()).get(b"policy"):
+        agreed = await self._read()
+        if stored := agreed.get(_OFFERED) or agreed.get(_POLICY):
             event = parse_event(stored["event"].encode())
             assert isinstance(event, PolicyEvent) and isinstance(event.policy, Policy)
             return event.policy
@@ -69,14 +91,12 @@ class SharedSettings:
                 await self._push(without_file, from_file=False)
 
     async def _push(self, policy: Policy, *, from_file: bool) -> None:
-        event = PolicyEvent(world=EVERY_WORLD, id=new_id(), policy=policy)
-        raw = encode_event(sign(event, self._operator_key) if self._operator_key else event)
-        batch = build_batch([(EVERY_WORLD.encode(), raw)], header=BROADCAST_HEADER)
-        # The log first: after a crash in between, the next start pushes again, and no push is lost.
-        await self._cluster.append({(self._topics.events, n): batch for n in range(self._partitions)}, _CHANNEL)
-        await self._write(
-            b"policy", {"version": policy.version, "fromFile": from_file, "event": encode_event(event).decode()}
-        )
+        event = encode_event(PolicyEvent(world=EVERY_WORLD, id=new_id(), policy=policy))
+        record = {"version": policy.version, "fromFile": from_file, "event": event.decode()}
+        push = PolicyPush(self._cluster, self._topics, self._partitions, policy)
+        await push.send(self._operator_key)
+        await self._write(_OFFERED, record)
+        self._unconfirmed = (push, record)
         log.info("pushed the policy", extra={"version": policy.version})
 
     async def _read(self) -> dict[bytes, dict[str, Any]]:
@@ -85,11 +105,10 @@ class SharedSettings:
         agreed: dict[bytes, dict[str, Any]] = {}
         while True:
             records, offset, end = await self._cluster.fetch(place, offset, 1 << 20, _CHANNEL)
-            agreed.update((r.key, decode_versioned(r.value)) for r in records if r.key and r.value)
+            agreed.update((r.key, decode_versioned(r.value) if r.value else {}) for r in records if r.key)
             if offset >= end:
                 return agreed
 
-    async def _write(self, key: bytes, fields: dict[str, Any]) -> None:
-        await self._cluster.append(
-            {(self._topics.settings, 0): build_batch([(key, encode_versioned(fields))])}, _CHANNEL
-        )
+    async def _write(self, key: bytes, fields: dict[str, Any] | None) -> None:
+        batch = build_batch([(key, None if fields is None else encode_versioned(fields))])
+        await self._cluster.append({(self._topics.settings, 0): batch}, _CHANNEL)

@@ -252,7 +252,7 @@ class Tenure:
             while self._unpublished:
                 await self._unpublished[0].outbox.publish(self._context.cluster, ("publish", self._number))
                 *_, outputs, appended = self._unpublished.popleft()
-                self._context.on_published(outputs, None if appended is None else max(0.0, time.time() - appended))
+                self._context.on_published(outputs, None if appended is None else max(0.0, self._log_time() - appended))
                 self._published.set()
 
     async def _published_all_but(self, count: int) -> None:
@@ -268,9 +268,12 @@ class Tenure:
             now = time.time()
             if self.commit.outboxes or now - self._committed_at > KEEP_FENCE_SECONDS:
                 self.probe()
-            if self.commit.position > last_tick and (worlds := self.engine.due(now)):
+            if self.commit.position > last_tick and (worlds := self.engine.due(self._log_time())):
                 for start in range(0, len(worlds), TICKS_AT_ONCE):
                     last_tick = await self._send_ticks(worlds[start : start + TICKS_AT_ONCE])
+
+    def _log_time(self) -> float:
+        return self._context.cluster.now(self._events)
 
     async def _send_ticks(self, worlds: list[str]) -> int:
         batch = build_batch((world.encode(), encode_event(Tick(world=world, id=new_id()))) for world in worlds)

@@ -9,12 +9,12 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import TopicPartition, errors
 from aiokafka.client import CoordinationType
 from aiokafka.consumer.fetcher import READ_COMMITTED
-from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.protocol.produce import ProduceRequest
@@ -32,7 +32,7 @@ _TIMEOUT_MS = 15_000
 _LONG_POLL_MS = 2_000
 _METADATA_SECONDS = 1.0
 # After a longer silence, such as a pause of this process, a topic may have been replaced unseen.
-_TRUST_METADATA_SECONDS = 5.0
+TRUST_METADATA_SECONDS = 3.0
 _ALL_REPLICAS = -1
 _EARLIEST, _LATEST = -2, -1
 _NO_APPEND_TIME = -1
@@ -117,6 +117,16 @@ class Cluster:
         """As of the last few seconds; 0 if unknown."""
         return len(self._client.cluster.partitions_for_topic(topic) or ())
 
+    async def wait_for_topic(self, topic: str) -> int:
+        """Its partition count, once the brokers list it."""
+
+        async def attempt() -> int:
+            if not (count := self.partition_count(topic)):
+                raise errors.UnknownTopicOrPartitionError(topic)
+            return count
+
+        return await self._insist(topic, attempt)
+
     def topic_id(self, topic: str) -> str | None:
         """What tells a topic from an earlier one of its name. None if the brokers give no ids, or do not list it."""
         found = self._client.topic_ids.get(topic)
@@ -146,16 +156,10 @@ class Cluster:
 
         return await self._insist(f"the transactional id {name}", attempt, internal_topic="transaction.state.log")
 
-    async def group_offsets(self, group: str, topic: str, channel: Hashable) -> dict[int, int]:
-        """The offsets that a consumer group has committed, by partition."""
-
-        async def attempt() -> dict[int, int]:
-            node = await self._client.coordinator_lookup(CoordinationType.GROUP, group)
-            reply = await self._send(node, OffsetFetchRequest(group, None), channel)
-            _check(reply.error_code, group)
-            return {number: offset for number, offset, *_ in dict(reply.topics).get(topic, ())}
-
-        return await self._insist(f"the group {group}", attempt, internal_topic="offsets.topic")
+    async def wait_for_coordinator(self, group: str) -> None:
+        """Returns once the group has one. A consumer would wait for that too, but in silence."""
+        find = partial(self._client.coordinator_lookup, CoordinationType.GROUP, group)
+        await self._insist(f"the group {group}", find, internal_topic="offsets.topic")
 
     async def append(self, batches: Mapping[Place, bytes], channel: Hashable) -> dict[Place, int]:
         """Writes one batch to each place, and returns their first offsets once every in-sync replica has them."""
@@ -241,7 +245,7 @@ class Cluster:
         return reply
 
     async def _leader(self, place: Place) -> int:
-        if asyncio.get_running_loop().time() - self._client.refreshed_at > _TRUST_METADATA_SECONDS:
+        if asyncio.get_running_loop().time() - self._client.refreshed_at > TRUST_METADATA_SECONDS:
             await self._client.force_metadata_update()
         self.topic_id(place[0])
         leader: int | None = self._client.cluster.leader_for_partition(TopicPartition(*place))

@@ -34,3 +34,16 @@ def test_the_policy_in_force_is_the_last_that_a_changed_file_or_an_operator_gave
 
     start_worker(policy=at_most(3), env=KEY, name="second")
     assert in_force("after-edit") == 3
+
+
+def test_a_policy_that_the_gate_refuses_stops_its_worker_and_is_pushed_at_the_next_start(topics, start_worker):
+    start_worker(policy="mode: shadow" + at_most(1), env=KEY)
+    keyless = start_worker(policy=at_most(1), name="second", wait=False)
+    assert keyless.wait() != 0
+    assert "refused this worker's policy" in keyless.log
+    assert "operator key" in keyless.log
+    assert not keyless.logged("ready")
+
+    start_worker(policy=at_most(1), env=KEY, name="second")
+    topics.send(deploy("first"), deploy("second"))
+    assert statuses(topics, "first", "second") == ["allowed", "blocked"]

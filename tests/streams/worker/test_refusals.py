@@ -4,7 +4,7 @@ import asyncio
 import json
 
 import pytest
-from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
+from aiokafka.admin import NewPartitions, NewTopic
 
 from phigate.models.errors import InputError, StateError
 from phigate.streams.broker import free_port
@@ -12,16 +12,6 @@ from phigate.streams.kafka import Connection, KafkaUnavailable
 from phigate.streams.worker import Worker, WorkerSettings
 from phigate.text.pool import TextPool
 from tests.streams.worker.events import deploy, produce
-
-
-def administer(connection, change):
-    async def run():
-        admin = AIOKafkaAdminClient(**connection.client_options())
-        await admin.start()
-        await change(admin)
-        await admin.close()
-
-    asyncio.run(run())
 
 
 @pytest.fixture
@@ -38,13 +28,13 @@ def run_worker(connection, tmp_path):
 
 def test_added_partitions_stop_a_running_worker_and_every_later_one(topics, connection, start_worker, run_worker):
     worker = start_worker()
-    administer(connection, lambda admin: admin.create_partitions({topics.names.events: NewPartitions(3)}))
+    topics.administer(lambda admin: admin.create_partitions({topics.names.events: NewPartitions(3)}))
     assert worker.wait() == 1
     assert "has 3 partitions, and the worlds were laid out on 2" in worker.log
     assert "Traceback" not in worker.log
     with pytest.raises(StateError, match="laid out on 2"):
         run_worker()
-    administer(connection, lambda admin: admin.create_partitions({topics.names.changelog: NewPartitions(3)}))
+    topics.administer(lambda admin: admin.create_partitions({topics.names.changelog: NewPartitions(3)}))
     with pytest.raises(StateError, match="laid out on 2"):
         run_worker()
 
@@ -56,7 +46,7 @@ def test_asking_for_another_partition_count_is_refused(topics, run_worker):
 
 
 def test_an_events_topic_on_the_senders_clocks_is_refused(topics, connection, run_worker):
-    administer(connection, lambda admin: admin.create_topics([NewTopic(topics.names.events, 2, 1)]))
+    topics.administer(lambda admin: admin.create_topics([NewTopic(topics.names.events, 2, 1)]))
     with pytest.raises(StateError, match=r"message\.timestamp\.type=LogAppendTime"):
         run_worker()
 
