@@ -46,11 +46,15 @@ class Backend(Protocol):
     # The rest describes this process alone, for /readyz and /metrics.
 
     @property
-    def ready(self) -> bool: ...
+    def not_ready_because(self) -> str | None:
+        """A sentence for the operator, or None when the gate is deciding."""
 
     @property
     def counters(self) -> Mapping[str, int]:
         """Totals since the start, such as `events` and `commits`. One that is missing counts as 0."""
+
+    def measures(self) -> Mapping[str, float]:
+        """What it knows of the log's brokers, such as `kafka_stall_seconds`. One that is missing is not shown."""
 
     def lag(self) -> Mapping[int, int]:
         """By partition, the events that are in the log and not committed yet."""

@@ -23,6 +23,13 @@ _TOTALS = {
     "fenced": "Times that another worker shut this one out of a partition.",
     "engine_failures": "Times that an internal error made a partition reload.",
 }
+_MEASURES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str]] = {
+    "kafka_stall_seconds": (GaugeMetricFamily, "How long the oldest call to Kafka has waited, once that is 5 s."),
+    "kafka_throttled_seconds": (CounterMetricFamily, "Time for which Kafka's quotas have held requests back."),
+    "clock_skew_seconds": (GaugeMetricFamily, "How far this machine's clock is ahead of the brokers'."),
+    "weak_topics": (GaugeMetricFamily, "Topics that could lose records with one broker, as of this worker's start."),
+    "topics_recreated": (CounterMetricFamily, "Deleted topics that this worker has created again."),
+}
 
 
 class Metrics(Collector):
@@ -58,7 +65,10 @@ class Metrics(Collector):
         yield _by("band", self._bands(), GaugeMetricFamily, "phigate_worlds", "Worlds on this worker.")
         yield GaugeMetricFamily("phigate_partitions", "Partitions that the whole gate has.", backend.partitions)
         yield GaugeMetricFamily("phigate_partitions_owned", "Partitions being decided here.", len(backend.engines()))
-        yield GaugeMetricFamily("phigate_ready", "1 if /readyz answers 200.", int(backend.ready))
+        yield GaugeMetricFamily("phigate_ready", "1 if /readyz answers 200.", int(not backend.not_ready_because))
+        for name, value in backend.measures().items():
+            family, meaning = _MEASURES[name]
+            yield family(f"phigate_{name}", meaning, value)
         requests = CounterMetricFamily("phigate_http_requests", "HTTP requests answered.", labels=["route", "status"])
         for (route, status), count in self.requests.items():
             requests.add_metric([route, str(status)], count)

@@ -24,7 +24,7 @@ _NAMES = (
 )
 _OPEN_ROUTES = {
     "/healthz": ("health", "200 while the process is alive."),
-    "/readyz": ("readiness", "200 once the worker is in its group and has recovered its partitions; else 503."),
+    "/readyz": ("readiness", "200 while the worker is deciding on all its partitions; else 503, with the cause."),
     "/metrics": ("metrics", "Prometheus metrics."),
 }
 

@@ -28,6 +28,7 @@ from phigate.web.tokens import TokenFile
 log = logging.getLogger(__name__)
 
 OPEN_REQUESTS_PER_NAME = 512
+_UNANSWERED = (HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.GATEWAY_TIMEOUT)
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -70,11 +71,11 @@ class Site:
                 refuse_other_hosts(request)
             return await handler(request)
         except Refusal as refusal:
-            return _error(refusal.status, str(refusal))
+            return _error(refusal.status, self._with_cause(refusal.status, str(refusal)))
         except InputError as error:
             return _error(HTTPStatus.BAD_REQUEST, str(error))
         except (KafkaUnavailable, KafkaError) as error:
-            return _error(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
+            return _error(status := HTTPStatus.SERVICE_UNAVAILABLE, self._with_cause(status, str(error)))
         except web.HTTPException as error:
             response = _error(error.status, f"{error.reason.lower()}; /openapi.json lists the routes")
             response.headers.extend((name, value) for name, value in error.headers.items() if name == "Allow")
@@ -82,6 +83,11 @@ class Site:
         except Exception:
             log.exception("a request failed", extra={"path": request.path})
             return _error(HTTPStatus.INTERNAL_SERVER_ERROR, "an internal error; the worker's log has the cause")
+
+    def _with_cause(self, status: int, message: str) -> str:
+        """A caller who waited in vain learns why, since it may not be able to read the log or `/readyz`."""
+        cause = self._gate.backend.not_ready_because if status in _UNANSWERED else None
+        return message if cause in (None, message) else f"{message} ({cause})"
 
     async def _call(self, route: Route, request: web.Request) -> web.StreamResponse:
         caller = identify(request, self._tokens)
@@ -104,8 +110,8 @@ class Site:
         self._metrics.requests[resource.canonical if resource else "other", response.status] += 1
 
     async def _readiness(self, _: web.Request) -> web.Response:
-        if not self._gate.backend.ready:
-            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "this worker is joining its group, recovering or stopping")
+        if cause := self._gate.backend.not_ready_because:
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, cause)
         return web.Response(text="ready\n")
 
     async def _scrape(self, _: web.Request) -> web.Response:

@@ -90,7 +90,7 @@ class MetadataRequest(Request[MetadataRequest_v4 | _Request10]):  # type: ignore
     def build(self, request_struct_class: Any) -> Any:
         if request_struct_class is not _Request10:
             return request_struct_class(self._topics, False)
-        topics = None if self._topics is None else [(_NO_ID, topic, {}) for topic in self._topics]
+        topics: list[Any] | None = None if self._topics is None else [(_NO_ID, topic, {}) for topic in self._topics]
         return _Request10(topics, False, False, False, {})
 
 

@@ -1,4 +1,4 @@
-"""Watches what a worker depends on: it repairs what it safely can, logs the rest, and raises when going on is unsafe."""
+"""Watches what a worker depends on. It repairs what it safely can, logs the rest, and raises if going on is unsafe."""
 
 import asyncio
 import logging
@@ -35,7 +35,7 @@ class Watchdog:
         self._warned_at: dict[str, float] = {}
         self.topics_recreated = 0
 
-    def gauges(self) -> dict[str, float]:
+    def measures(self) -> dict[str, float]:
         stall = self._cluster.stalls.longest()
         return {
             "kafka_stall_seconds": stall.seconds if stall else 0.0,

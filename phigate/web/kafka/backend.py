@@ -52,8 +52,11 @@ class WorkerBackend:
         await self._cluster.stop()
 
     @property
-    def ready(self) -> bool:
-        return self._worker.ready
+    def not_ready_because(self) -> str | None:
+        return self._worker.not_ready_because
+
+    def measures(self) -> Mapping[str, float]:
+        return self._worker.watchdog.measures()
 
     async def send(self, events: Sequence[Admitted]) -> None:
         async with self._starting:
