@@ -86,8 +86,15 @@ class Client:
             await self._exchange.send(encoded)
 
     async def _propose(
-        self, name: str, args: Mapping[str, Any] | None, details: Details, dry_run: bool = False, withdraw: bool = False
+        self,
+        name: str,
+        args: Mapping[str, Any] | None,
+        details: Details,
+        dry_run: bool = False,
+        withdraw: bool = False,
+        patience: float = 0,
     ) -> Decision:
+        """`patience` puts off the deadline, for a caller that may choose to wait for a person after a block."""
         fields: dict[str, Any] = dict(details)
         action_id = fields.pop("action_id", None)
         approval = _approval_seconds(fields.pop("wait_for_approval", 0))
@@ -96,7 +103,7 @@ class Client:
         started = time.monotonic()
         fields |= await self._origin(name, details.get("context"), details.get("traceparent"))
         seconds = self.timeout - (time.monotonic() - started)
-        fields.update(name=name, args=args, dry_run=dry_run or None, deadline=_time_in(seconds + approval))
+        fields.update(name=name, args=args, dry_run=dry_run or None, deadline=_time_in(seconds + approval + patience))
         if approval:
             fields["wait_until"] = _time_in(approval)
         if named := action_id is not None:

@@ -48,6 +48,13 @@ def _waits(reason: Reason) -> str:
     return f" It waits for the outcome of {', '.join(unnamed)}." if unnamed else ""
 
 
+def refusal_text(name: str, refusal: Exception) -> str:
+    """What to tell the model of a tool that did not run."""
+    if isinstance(refusal, NotAllowed):
+        return str(refusal)
+    return f"{name} did not run. The gate cannot take it: {refusal}"
+
+
 def warnings_text(decision: Decision) -> str:
     """What to tell the model, beside its result, of an action that was allowed with warnings. Empty if it had none."""
     lines = [f"- {warning.message}. Next time: {warning.remedy}." for warning in decision.warnings]

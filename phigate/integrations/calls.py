@@ -72,12 +72,6 @@ def gate_for(source: GateSource, context: Any) -> Gate | AsyncGate:
     return source if isinstance(source, Gate | AsyncGate) else source(context)
 
 
-def refusal_text(name: str, refusal: Exception) -> str:
-    return (
-        str(refusal) if isinstance(refusal, NotAllowed) else f"{name} did not run. The gate cannot take it: {refusal}"
-    )
-
-
 def as_received(schema: object, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments with the tool's defaults and conversions, so that `force="yes"` does not slip past a rule."""
     if isinstance(schema, type) and issubclass(schema, BaseModel):

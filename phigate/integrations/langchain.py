@@ -15,7 +15,7 @@ from pydantic import BaseModel, create_model
 
 from phigate.client import AsyncGate, Attempt, Gate
 from phigate.client.attempt import LEASE_SECONDS
-from phigate.client.errors import warnings_text
+from phigate.client.errors import refusal_text, warnings_text
 from phigate.integrations import calls
 
 Reply = ToolMessage | Command[Any]
@@ -137,7 +137,7 @@ def _without_need_of(names: frozenset[str], schema: type[BaseModel]) -> type[Bas
 
 def _refused(request: ToolCallRequest, refusal: Exception) -> ToolMessage:
     call = request.tool_call
-    text = calls.refusal_text(call["name"], refusal)
+    text = refusal_text(call["name"], refusal)
     mark = {"ran": False} | ({"endsRun": True} if request.tool and request.tool.return_direct else {})
     return ToolMessage(
         text, name=call["name"], tool_call_id=call["id"], status="error", response_metadata={_MARK: mark}

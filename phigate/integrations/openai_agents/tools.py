@@ -26,7 +26,7 @@ from pydantic import BaseModel
 
 from phigate.client import Attempt
 from phigate.client.attempt import LEASE_SECONDS
-from phigate.client.errors import warnings_text
+from phigate.client.errors import refusal_text, warnings_text
 from phigate.client.failures import failure
 from phigate.integrations import calls
 from phigate.models.errors import EventError, InputError
@@ -89,7 +89,7 @@ class GuardedInvoker:
                     raise
                 # Marks the text as an error, which the SDK does not hold against the tool's output schema.
                 setattr(context, _DEFAULT_FAILURE_HANDLED_ATTR, True)
-                return RefusalText(calls.refusal_text(tool.name, refusal))
+                return RefusalText(refusal_text(tool.name, refusal))
             stack.enter_context(calls.in_tool())
             stack.callback(running.reset, running.set((context, attempt)))
             attempt.result = output = await self._runner(attempt).on_invoke_tool(context, text)

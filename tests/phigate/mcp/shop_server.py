@@ -3,10 +3,11 @@
 import asyncio
 import os
 import sys
-from typing import Any
+from typing import Annotated, Any
 
-from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver import Context, Elicit, MCPServer, Resolve
 from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import BaseModel, Field
 
 server = MCPServer("shop", log_level="ERROR")
 
@@ -28,6 +29,33 @@ async def cancel_order(order: str, ctx: Context, force: bool = False) -> str:
     if order == "fatal":
         os._exit(3)
     return "cancelled"
+
+
+class Address(BaseModel):
+    city: str
+
+
+def ask_address() -> Elicit[Address]:
+    return Elicit("Where to?", Address)
+
+
+@server.tool()
+async def ship(
+    region: Annotated[str, Field(json_schema_extra={"x-mcp-header": "Region"})],
+    address: Annotated[Address, Resolve(ask_address)],
+) -> str:
+    """Ship an order, to an address that the server asks the user for."""
+    return f"shipped to {address.city} in {region}"
+
+
+@server.resource("shop://hours")
+def hours() -> str:
+    return "9 to 5"
+
+
+@server.prompt()
+def greet(name: str) -> str:
+    return f"Greet {name}"
 
 
 if __name__ == "__main__":
