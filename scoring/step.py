@@ -8,6 +8,7 @@ a random number or depends on the order of a set, so the same log always gives t
 from phigate.models import events
 from phigate.models.errors import EventError
 from phigate.models.messages import Output
+from phigate.models.policy.cel.meter import metered
 from phigate.models.policy.model import Policy
 from phigate.models.text import TextRequest, TextScores
 from phigate.models.wire import content, digest_of
@@ -20,6 +21,7 @@ from phigate.scoring.world.world import World
 _UNSCORED = TextScores(error="no scores were supplied")
 
 
+@metered
 def apply(world: World, event: events.Event, text: TextScores | None, default: Policy, out: list[Output]) -> bool:
     """Applies an event to a world whose clock has moved. Returns False for a repeat."""
     canonical = content(event)

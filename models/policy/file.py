@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from phigate.models import limits
 from phigate.models.errors import PolicyError
 from phigate.models.policy.model import Policy
+from phigate.models.policy.settings import PlacedError
 from phigate.models.policy.yaml_document import parse_document, read_file
 from phigate.models.problems import Path, Problem, first_problem
 
@@ -44,6 +45,10 @@ def parse_policy(content: str | bytes, name: str = "policy") -> Policy:
         problem = first_problem(error, data, Policy)
         place = overridden.get(problem.path) or f"{name}, line {document.line(problem.path)}"
         raise PolicyError(f"{place}: {problem}") from None
+    try:
+        policy.check_names(lambda expression, variable: expression.attributes(variable)[0])
+    except PlacedError as error:
+        raise PolicyError(f"{name}, line {document.line(error.path)}: {Problem(error.path, str(error))}") from None
     for path in (*_null_keys(data), *_null_keys_of_rules(data)):
         if document.is_blank(path):
             problem = Problem(path, "is blank; give it a value, or remove the key")

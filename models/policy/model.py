@@ -1,6 +1,7 @@
 """The policy: thresholds, trust, constraints and tools. A Policy that exists is valid, and its rules are compiled."""
 
 import hashlib
+from collections.abc import Callable
 from functools import cached_property
 from itertools import combinations
 from typing import Annotated, Literal, Self
@@ -20,6 +21,8 @@ from phigate.models.policy.tools import Observation, Tool, ToolSet, placed
 
 DEFAULT_DECAY = 0.001
 NO_BUDGET = 1e18
+
+Named = Callable[[Expression, str], frozenset[str]]
 
 
 class CoherenceWeights(Setting):
@@ -123,10 +126,14 @@ class Constraint(Setting):
         return [self.group_by] if isinstance(self.group_by, str) else self.group_by or []
 
     @cached_property
+    def counted(self) -> list[str]:
+        """The attributes in `groupBy` and `sum`."""
+        return [*self.grouping, self.sum] if self.sum else self.grouping
+
+    @cached_property
     def names(self) -> frozenset[str]:
         """Every attribute that it names."""
-        named = (rule.names for rule in self.rules.values())
-        return frozenset(self.grouping).union([self.sum] if self.sum else [], *named)
+        return frozenset(self.counted).union(*(rule.names for rule in self.rules.values()))
 
     @cached_property
     def reads(self) -> frozenset[str] | None:
@@ -217,40 +224,46 @@ class Policy(Setting):
             if constraint.id in ids:
                 raise PlacedError(("constraints", index, "id"), f"{constraint.id} is used twice")
             ids.add(constraint.id)
-            if self.kinds:
-                with placed("constraints", index):
-                    require_declared(constraint.kind, self._declared(constraint.kind), constraint.names)
-        for name, tool in self.tools.items():
-            with placed("tools", name):
-                self._check_names(tool)
         rule_ids: set[str] = set()
         for index, rule in enumerate(self.rules):
             if rule.id in rule_ids:
                 raise PlacedError(("rules", index, "id"), f"{rule.id} is used twice")
             rule_ids.add(rule.id)
-            with placed("rules", index):
-                self._check_constants(rule.expressions)
+        # A log may hold a policy that misspells a name in brackets, and it must load. A file is held to those too.
+        self.check_names(Expression.dotted)
         return self
+
+    def check_names(self, named: Named) -> None:
+        """Holds the constants and attributes that `named` finds in expressions against those declared."""
+        for index, constraint in enumerate(self.constraints if self.kinds else ()):
+            names = (name for rule in constraint.rules.values() for name in named(rule.expression, "self"))
+            with placed("constraints", index):
+                require_declared(constraint.kind, self._declared(constraint.kind), [*constraint.counted, *names])
+        for name, tool in self.tools.items():
+            with placed("tools", name):
+                self._check_tool(tool, named)
+        for index, rule in enumerate(self.rules):
+            with placed("rules", index):
+                self._check_constants(rule.expressions, named)
 
     def _declared(self, kind: str) -> dict[str, TypeName]:
         if kind not in self.kinds:
             raise ValueError(f"{kind} is not in kinds{suggest(kind, self.kinds)}")
         return self.kinds[kind]
 
-    def _check_constants(self, expressions: list[Expression]) -> None:
+    def _check_constants(self, expressions: list[Expression], named: Named) -> None:
         for expression in expressions:
-            for name in sorted(expression.attributes("constants")[0]):
+            for name in sorted(named(expression, "constants")):
                 if name not in self.constants:
                     raise ValueError(f"{name} is not in constants{suggest(name, self.constants)}")
 
-    def _check_names(self, tool: Tool) -> None:
-        """Holds the constants and attributes that a tool names against those declared."""
+    def _check_tool(self, tool: Tool, named: Named) -> None:
         expressions = tool.compiled.expressions()
 
         def named_on(variable: str) -> list[str]:
-            return [name for expression in expressions for name in sorted(expression.attributes(variable)[0])]
+            return [name for expression in expressions for name in named(expression, variable)]
 
-        self._check_constants(expressions)
+        self._check_constants(expressions, named)
         uses = [(spec.entity, named_on(variable)) for variable, spec in tool.entities.items() if not spec.for_each]
         uses += [(reliance.entity, [reliance.attribute]) for reliance in tool.relies_on]
         sets = [spec for spec in (*tool.effects, *tool.observes) if isinstance(spec, ToolSet | Observation)]

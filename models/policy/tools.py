@@ -16,8 +16,9 @@ from phigate.models.policy.settings import Duration, Fraction, PlacedError, Sett
 from phigate.models.policy.templates import Template, outline
 
 Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=64)]
-BUILT_IN = ("args", "agent", "session", "now", "constants")
-_RESERVED = {*BUILT_IN, "item", "result", "true", "false", "null", "in"}
+BUILT_IN = ("args", "agent", "session", "now", "constants", "tool", "world", "action", "context")
+# The other built-in names are everyday words, so a tool may use them for its own variables.
+_RESERVED = {"args", "agent", "session", "now", "constants", "item", "result", "true", "false", "null", "in"}
 
 
 def _names_an_entity(text: str) -> str:
@@ -247,7 +248,7 @@ class Tool(Setting):
     @cached_property
     def reads_clock(self) -> bool:
         """Whether any expression may use `now`."""
-        return any(re.search(r"\bnow\b", expression.source) for expression in self.compiled.expressions())
+        return any(expression.uses("now") for expression in self.compiled.expressions())
 
     @cached_property
     def reads(self) -> dict[str, frozenset[str] | None]:

@@ -46,19 +46,29 @@ class Sight(NamedTuple):
         return {name: claim for name, claim in claims.items() if claim is not None}
 
 
+def built_ins(world: World, action: Action, clock: bool) -> dict[str, Any]:
+    """The variables that every expression sees. `now` is slow to make, so it comes only with `clock`."""
+    variables = {
+        "args": action.args,
+        "agent": action.agent,
+        "session": action.session,
+        "constants": world.policy.constants,
+        "tool": action.name,
+        "world": world.name,
+        "action": action.id,
+        "context": action.context,
+    }
+    if clock:
+        variables["now"] = as_variable(datetime.fromtimestamp(world.now, UTC))
+    return variables
+
+
 class Call:
     """The variables of one call. One that cannot be worked out is left unset, so that whatever needs it fails."""
 
     def __init__(self, world: World, action: Action, tool: Tool, sight: Sight) -> None:
         self._action, self._tool, self.sight = action, tool.compiled, sight
-        self.scope: dict[str, Any] = {
-            "args": action.args,
-            "agent": action.agent,
-            "session": action.session,
-            "constants": world.policy.constants,
-        }
-        if tool.reads_clock:
-            self.scope["now"] = as_variable(datetime.fromtimestamp(world.now, UTC))
+        self.scope = built_ins(world, action, tool.reads_clock)
         self.unnamed: str | None = None
         """Why one of its entities has no name."""
         self.reads: list[tuple[str, frozenset[str] | None]] = []
@@ -74,12 +84,16 @@ class Call:
         try:
             names = [built(DeleteEffect, data).entity for data in expand([clause], self.scope, limits.RELIANCES)]
         except EventError as error:
-            self._faults[variable] = self.explained(str(error))
+            self._unset(variable, str(error))
             self.unnamed = self.unnamed or self._faults[variable]
             return
         values = [self._values(world, name, reads) for name in names]
         self.scope[variable] = values if clause.for_each is not None else values[0] if values else {}
         self._named.update(zip(names, map(bool, values), strict=True))
+
+    def _unset(self, variable: str, problem: str) -> None:
+        self._faults[variable] = self.explained(problem)
+        self.scope.pop(variable, None)  # it may have the name of a built-in one
 
     def _values(self, world: World, entity: str, reads: frozenset[str] | None) -> Values:
         self.reads.append((entity, reads))
@@ -105,7 +119,7 @@ class Call:
         """Works out the `let` values, then gives the rules that fail by their place in the list."""
         for variable, expression in self._tool.let.items():
             if isinstance(value := expression.value(self.scope), EvalError):
-                self._faults[variable] = self.explained(value.message)
+                self._unset(variable, value.message)
             else:
                 self.scope[variable] = as_variable(value)
         answers = ((index, rule, rule.test.test(self.scope)) for index, rule in enumerate(self._tool.rules))

@@ -3,6 +3,14 @@
 from datetime import datetime, timedelta
 from typing import Any
 
+PATH = 0
+"""The key under which the result of `path()` holds its text. JSON has no such key, so no argument passes for one."""
+
+
+def is_path(value: Any) -> bool:
+    """Whether a value is the result of `path()`."""
+    return type(value) is dict and PATH in value and value.keys() == {PATH, "text", "name"}
+
 
 def as_variable(value: Any) -> Any:
     """The library gives times as Python's types, but takes them only as protobuf's, which is slow to import."""
@@ -24,11 +32,13 @@ def as_variable(value: Any) -> Any:
 
 
 def as_json(value: Any) -> Any:
-    """A time becomes RFC 3339 text, and a duration seconds. Keys are sorted, since CEL's order differs by process."""
+    """A time or a path becomes text, and a duration seconds. Keys are sorted, since CEL's order differs by process."""
     if isinstance(value, datetime):
         return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, timedelta):
         return value.total_seconds()
+    if is_path(value):
+        return value[PATH]
     if isinstance(value, dict):
         return {key: as_json(value[key]) for key in sorted(value, key=str)}
     return [as_json(item) for item in value] if isinstance(value, list) else value

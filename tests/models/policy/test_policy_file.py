@@ -205,3 +205,10 @@ def test_the_presets_lie_on_either_side_of_the_defaults():
     strict, lax = (parse_policy(preset_text(name)) for name in PRESETS)
     assert strict.epsilon == 0.35 < Policy().epsilon < lax.epsilon
     assert strict.coherence_weights.constraints > Policy().coherence_weights.constraints
+
+
+def test_a_name_misspelt_in_brackets_is_refused_in_a_file_and_still_loads_from_a_log():
+    constraint = {"id": "a", "severity": "low", "kind": "k", "never": 'self["stauts"] == "down"'}
+    stored = {"kinds": {"k": {"status": "string"}}, "constraints": [constraint]}
+    assert error_of(repr(stored)).endswith("constraints[0]: k has no attribute stauts in kinds; did you mean status?")
+    assert Policy.model_validate(stored).constraints[0].reads == {"stauts"}
