@@ -29,4 +29,5 @@ class Screen:
         self._console.print(line)
         if not decision.allowed:
             reason = decision.reasons[0]
-            self.note(f"{'':11}{reason.rule or reason.code}: {reason.message}")
+            waiting = f", unless {' or '.join(reason.waits_for)} failed" if reason.waits_for else ""
+            self.note(f"{'':11}{reason.rule or reason.code}: {reason.message}{waiting}")

@@ -1,6 +1,7 @@
-"""Five things that go wrong in a fleet of agents, in a small web shop, and what the gate does about each."""
+"""Six things that go wrong in a fleet of agents, in a small web shop, and what the gate does about each."""
 
 import asyncio
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -16,6 +17,7 @@ SERVICES: dict[str, dict[str, Any]] = {
     "database:orders": {"primary": "eu-1"},
 }
 RIVALS = 5
+TOOL_TIMEOUT_SECONDS = 0.2
 
 
 def setting(entity: str, **attributes: Any) -> list[dict[str, Any]]:
@@ -29,7 +31,7 @@ async def tell(gate: AsyncGate, screen: Screen) -> None:
     await gate.link("service:checkout", "REQUIRES", "cache:sessions")
     await gate.link("service:checkout", "DEPENDS_ON", "database:orders")
     await gate.link("service:api", "DEPENDS_ON", "database:orders")
-    for scene in (_race, _stale_claim, _contradiction, _drift, _approval):
+    for scene in (_race, _stale_claim, _contradiction, _drift, _approval, _timeout):
         await scene(gate, screen)
 
 
@@ -92,3 +94,20 @@ async def _approval(gate: AsyncGate, screen: Screen) -> None:
     if not decision.allowed:
         approved = await gate.approve(decision, by="operator", reason="planned maintenance")
         screen.decision(approved, "janitor: the same action, approved by an operator")
+
+
+async def _timeout(gate: AsyncGate, screen: Screen) -> None:
+    screen.heading("6. A deployment times out, and nobody knows whether it went through")
+    first, second = gate.scoped(agent="deployer-1"), gate.scoped(agent="deployer-2")
+
+    def deploying(number: int) -> list[dict[str, Any]]:
+        return setting(f"deployment:{number}", service="checkout", status="active")
+
+    with suppress(TimeoutError):
+        async with first.attempt("deploy", effects=deploying(51), action_id="deploy-51") as attempt:
+            screen.decision(attempt.decision, "deployer-1: deploy checkout; its tool times out")
+            await asyncio.wait_for(asyncio.Event().wait(), TOOL_TIMEOUT_SECONDS)
+    screen.decision(await second.propose("deploy", effects=deploying(52)), "deployer-2: deploy checkout")
+    await gate.claim("deployment:51", {"service": "checkout", "status": "failed"}, source="monitor")
+    again = await second.propose("deploy", effects=deploying(52))
+    screen.decision(again, "deployer-2: again, after the monitor saw that the first had failed")

@@ -43,12 +43,13 @@ def test_the_demo_tells_its_story_in_one_screenful_and_ends(start_demo):
         ["blocked", "allowed"],
         ["allowed", "blocked"],
         ["blocked", "allowed"],
+        ["allowed", "blocked", "allowed"],
     ]
     assert "and 3 more" in scenes[0]
-    causes = ["one-active-deployment", "rival:kettle", "database:orders", "goal", "service:checkout"]
+    causes = ["one-active-deployment", "rival:kettle", "database:orders", "goal", "service:checkout", "deploy-51"]
     for scene, cause in zip(scenes, causes, strict=True):
         assert cause in re.search(r"(?m)^ {11}.*", scene)[0]
-    assert len(output.splitlines()) <= 24
+    assert len(output.splitlines()) <= 30
 
 
 def test_a_kept_demo_serves_its_dashboard_until_ctrl_c(start_demo):
