@@ -10,20 +10,21 @@ import click
 
 if TYPE_CHECKING:
     from phigate.replay import BadLine, Entry, Flip
+    from phigate.replay.layouts import Holding
 
 _POLICY = click.Path(dir_okay=False, path_type=Path)
 _PROGRESS_AFTER_SECONDS = 2
+_FORMATS: dict[str, "Holding | None"] = {"auto": None, "events": "events", "runs": "runs", "openai": "runs"}
 
 
 def _read_time(context: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
-    from pydantic import TypeAdapter, ValidationError
-
-    from phigate.models.fields import LogTime
+    from phigate.models.errors import InputError
+    from phigate.replay.entries import seconds_of
 
     try:
-        return None if value is None else TypeAdapter(LogTime).validate_python(value).timestamp()
-    except ValidationError:
-        raise click.BadParameter(f"{value!r} is not a time such as 2026-01-05T10:00:00Z") from None
+        return seconds_of(value)
+    except InputError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 @click.command("replay")
@@ -32,9 +33,9 @@ def _read_time(context: click.Context, parameter: click.Parameter, value: str | 
 @click.option(
     "--format",
     "file_format",
-    type=click.Choice(["events", "openai"], case_sensitive=False),
-    default="events",
-    help="A line is an event, or a run {id, messages} in OpenAI's chat format.",
+    type=click.Choice(list(_FORMATS), case_sensitive=False),
+    default="auto",
+    help="Whether FILE holds events, or agents' runs in any layout. openai is another name for runs.",
 )
 @click.option("--against", type=_POLICY, metavar="OLD", help="List only the decisions that differ under this policy.")
 @click.option("--at", "start", metavar="TIME", callback=_read_time, help="The time until a line gives one.")
@@ -42,18 +43,21 @@ def _read_time(context: click.Context, parameter: click.Parameter, value: str | 
 def command(
     file: BinaryIO, policy: Path | None, file_format: str, against: Path | None, start: float | None, as_json: bool
 ) -> None:
-    """Decide the events in FILE (- for standard input) as a worker would, with no Kafka.
+    """Decide the events or the recorded runs in FILE (- for standard input) as a worker would, with no Kafka.
+
+    It reads OpenAI chat and Responses, Anthropic messages, Claude Code transcripts, LangChain messages and
+    OpenTelemetry GenAI spans, as JSON lines, as an array or as one document.
 
     A bad line is reported on standard error and loses no other; the exit status is then 2. With PHIGATE_OPERATOR_KEY
     set, control events must be signed with it.
     """
     from phigate.models.policy.file import load_policy
-    from phigate.replay import compare, read_events, read_runs, replay
+    from phigate.replay import compare, read_documents, read_log, replay
 
     new, key = load_policy(policy), os.environ.get("PHIGATE_OPERATOR_KEY") or None
     old = load_policy(against) if against else None
     with _Screen(file) as screen:
-        entries = screen.following((read_runs if file_format == "openai" else read_events)(file, start))
+        entries = screen.following(read_log(read_documents(file), start, _FORMATS[file_format]))
         results = replay(entries, new, key) if old is None else compare(entries, old, new, key)
         clean = _print(results, screen, as_json=as_json, only_flips=old is not None)
     if not clean:

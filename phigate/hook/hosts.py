@@ -88,8 +88,8 @@ class ClaudeCode(Host):
     after_install = "Start a new session of Claude Code."
 
     def prompt(self, payload: Payload) -> str | None:
-        # Other agents' messages and background tasks' notices come as prompts too.
-        return None if payload.get("source") in ("system", "poll_event", "loop_wakeup") else payload.get("prompt")
+        # Other agents' messages, tasks' notices and what the agent scheduled for itself come as prompts too.
+        return payload.get("prompt") if payload.get("source") in (None, "user", "sdk") else None
 
     def outcome(self, payload: Payload, tool: str) -> ToolResult:
         if self.events[payload["hook_event_name"]] == "failed":

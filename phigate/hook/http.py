@@ -6,6 +6,7 @@ import time
 from typing import Any
 from urllib.parse import SplitResult, urlencode, urlsplit
 
+from phigate.hook.fitting import encoded
 from phigate.models.errors import InputError, PhigateError
 
 
@@ -87,8 +88,3 @@ def split_url(url: str) -> SplitResult:
     if not sound or parts.query or parts.fragment or parts.username:
         raise InputError("the gate's address is a URL such as http://127.0.0.1:6066, with no query or password")
     return parts
-
-
-def encoded(data: object) -> bytes:
-    """As JSON. JavaScript hosts can cut text in the middle of a character, whose half is sent as `?`."""
-    return json.dumps(data, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")

@@ -8,18 +8,16 @@ from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from phigate.hook import pending
+from phigate.hook.fitting import action_fields, message_texts
 from phigate.hook.hosts import Host, Payload
-from phigate.hook.http import Endpoint, Refused, encoded
+from phigate.hook.http import Endpoint, Refused
 from phigate.hook.tools import FILE_TOOLS, ToolUse, uses_of
-from phigate.models import limits
 from phigate.models.errors import InputError, PhigateError
 
 DECISION_SECONDS = 10
 # As long as hosts let a command run. Without a lease, a call that the user turns down would count as done.
 LEASE_SECONDS = 600
 
-_ARGS_BYTES = limits.EVENT_BYTES - 16 * 1024
-_LONG_TEXT = 4096
 _POLL_SECONDS = 30
 _NOT_RUN = {"ok": False, "result": {"error": "not run"}}
 
@@ -76,11 +74,8 @@ class HookRelay:
 
     def pass_on_prompt(self) -> None:
         """Sends what the user said, in as many messages as its length needs."""
-        text = self._host.prompt(self._payload) or ""
-        while text:
-            cut = len(text) if len(text) <= limits.TEXT_LENGTH else _last_space(text[: limits.TEXT_LENGTH])
-            self._gate.post("events", self._event("message", session=self._session, text=text[:cut]))
-            text = text[cut:]
+        for text in message_texts(self._host.prompt(self._payload) or ""):
+            self._gate.post("events", self._event("message", session=self._session, text=text))
 
     def _uses(self) -> tuple[list[ToolUse], str]:
         """The uses in the call, and a key that is the same before and after it."""
@@ -99,15 +94,8 @@ class HookRelay:
 
     def _decision(self, action_id: str, use: ToolUse) -> dict[str, Any]:
         workspace = self._host.workspace(self._payload, use.args["file_path"] if use.name in FILE_TOOLS else use.cwd)
-        context: Payload = {"cwd": use.cwd, "workspace": workspace, "home": os.path.expanduser("~")}
-        context["host"] = self._host.name
-        args = use.args
-        if use.name in FILE_TOOLS and len(encoded(args)) > _ARGS_BYTES:
-            # A large file may be written. Rules that read its text then fail, since the text is missing.
-            context["omitted"] = [name for name, value in args.items() if len(encoded(value)) > _LONG_TEXT]
-            args = {name: value for name, value in args.items() if name not in context["omitted"]}
-        fields = {"id": action_id, "session": self._session, "name": use.name, "args": args, "context": context}
-        action = self._event("action", lease=LEASE_SECONDS, **fields)
+        fields = action_fields(use, self._host.name, workspace, os.path.expanduser("~"))
+        action = self._event("action", id=action_id, session=self._session, lease=LEASE_SECONDS, **fields)
         if self._agent is not None:
             action["agent"] = self._agent
         if waits := self._wait > 0 and not self._host.can_ask(self._payload):
@@ -156,7 +144,3 @@ class HookRelay:
 
     def _event(self, kind: str, **fields: Any) -> dict[str, Any]:
         return {"type": kind, "world": self._world, "id": os.urandom(16).hex(), **fields}
-
-
-def _last_space(text: str) -> int:
-    return max(text.rfind(" "), text.rfind("\n")) + 1 or len(text)

@@ -1,15 +1,18 @@
-"""Reads a file of events, and gives each its time."""
+"""The events of a file, each with its time."""
 
-import io
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
-from phigate.models import limits
+from pydantic import TypeAdapter, ValidationError
+
+from phigate.models.errors import InputError
 from phigate.models.events import Claim, Event
+from phigate.models.fields import LogTime
 from phigate.models.wire import InvalidEvent, parse_event
+from phigate.replay.documents import Document
 
-Line = tuple[int, bytes]
+_TIME = TypeAdapter(LogTime)
 
 
 class Entry(NamedTuple):
@@ -23,60 +26,45 @@ class Entry(NamedTuple):
     """No later entry names this world, so its memory can be freed."""
 
 
-def numbered_lines(file: BinaryIO, longest: int) -> Iterator[Line]:
-    """The lines that are not blank. One past `longest` is cut there, so that it cannot fill the memory."""
-    # Bytes that are not UTF-8 pass through, so that they spoil only their own line.
-    text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape")
-    try:
-        for number, line in enumerate(iter(lambda: text.readline(longest + 1), ""), 1):
-            rest = line
-            while rest and not rest.endswith("\n"):
-                rest = text.readline(longest)
-            if not line.isspace():
-                yield number, line.removesuffix("\n").encode(errors="surrogateescape")
-    finally:
-        if not file.closed:
-            text.detach()
-
-
 def parsed(raw: bytes) -> Event | InvalidEvent:
     """The event, or what is wrong with it."""
     try:
         return parse_event(raw)
     except InvalidEvent as error:
-        return InvalidEvent(f"{error}{hint}", raw, {}) if (hint := layout_hint(raw)) else error.with_traceback(None)
+        return error.with_traceback(None)
 
 
-def layout_hint(raw: bytes) -> str:
-    """The end of the message for a bad line that is a remark, or begins an array or an object of many lines."""
-    if raw.lstrip().startswith((b"#", b"//", b"```")):
-        return "; the file can hold no comments or Markdown fences"
-    opens = raw.strip() == b"{" or raw.lstrip().startswith(b"[")
-    return "; write one object on each line, as `jq -c` does, with no array around them" if opens else ""
+def seconds_of(moment: Any) -> float | None:
+    """A time as text, or as seconds since 1970. Raises InputError."""
+    try:
+        return None if moment is None else _TIME.validate_python(moment).timestamp()
+    except ValidationError:
+        raise InputError(f"{moment!r:.40} is not a time such as 2026-01-05T10:00:00Z") from None
 
 
-def read_events(file: BinaryIO, start: float | None = None) -> Iterator[Entry]:
-    """A line with no `at` takes the time of the line before it, and leading ones `start` or the file's first time."""
-    lines: Iterator[Line] = numbered_lines(file, 4 * limits.EVENT_BYTES)
+def event_entries(documents: Iterator[Document], start: float | None) -> Iterator[Entry]:
+    """An event with no `at` takes the time of the one before it, and leading ones `start` or the file's first time."""
     if start is None:
-        start, read = _first_time(lines)
-        lines = chain(read, lines)
+        start, read = _first_time(documents)
+        documents = chain(read, documents)
     now = start
-    for number, raw in lines:
-        event = parsed(raw)
-        if not isinstance(event, InvalidEvent) and event.at is not None:
-            now = event.at.timestamp()
-        yield Entry(number, raw, event, now)
+    for document in documents:
+        event = parsed(document.raw)
+        if not isinstance(event, InvalidEvent):
+            now = now if event.at is None else event.at.timestamp()
+        elif document.hint:
+            event = InvalidEvent(f"{event}{document.hint}", document.raw, {})
+        yield Entry(document.line, document.raw, event, now)
 
 
-def _first_time(lines: Iterable[Line]) -> tuple[float, list[Line]]:
-    """The first `at`, and the lines read to find it. With none, the latest `observedAt`, so that claims have ages."""
+def _first_time(documents: Iterable[Document]) -> tuple[float, list[Document]]:
+    """The first `at`, and what was read to find it. With none, the latest `observedAt`, so that claims have ages."""
     read, observed = [], 0.0
-    for line in lines:
-        read.append(line)
-        if b'"at"' not in line[1] and b'"observedAt"' not in line[1]:
+    for document in documents:
+        read.append(document)
+        if b'"at"' not in document.raw and b'"observedAt"' not in document.raw:
             continue
-        event = parsed(line[1])
+        event = parsed(document.raw)
         if not isinstance(event, InvalidEvent) and event.at is not None:
             return event.at.timestamp(), read
         if isinstance(event, Claim) and event.observed_at is not None:

@@ -90,11 +90,10 @@ def test_a_unicode_line_separator_does_not_split_a_decision():
     assert "one\u2028two\x85" in decision["reasons"][0]["message"]
 
 
-@pytest.mark.parametrize("file_format", ["events", "openai"])
 @pytest.mark.parametrize("indent", [None, 2])
-def test_a_json_array_is_refused_with_the_fix(file_format, indent):
-    result = replay([json.dumps([json.loads(line) for line in LOG], indent=indent)], "--format", file_format)
-    assert "one object on each line" in result.stderr.splitlines()[0]
+def test_events_may_stand_in_an_array(indent):
+    result = replay([json.dumps([json.loads(line) for line in LOG], indent=indent)], "--json")
+    assert (result.exit_code, result.stdout) == (0, replay(LOG, "--json").stdout)
 
 
 @pytest.mark.parametrize("remark", ["# exported on Monday", "```json"])
@@ -179,7 +178,7 @@ def test_a_bad_run_or_call_loses_no_other():
 
     result = replay([run("a", "{", "{}"), "[]", run("a", "{}"), run(7, "{}")], "--format", "openai", "--json")
     assert statuses(result) == [("a/0", "blocked"), ("a/1", "allowed"), ("7/0", "allowed")]
-    assert [line[:12] for line in result.stderr.splitlines()] == ["line 1: args", "line 2: a ru", "line 3: id: "]
+    assert [line[:12] for line in result.stderr.splitlines()] == ["line 1: args", "line 2: not ", "line 3: id: "]
 
 
 def test_a_terminal_gets_a_progress_bar_that_stays_out_of_the_decisions(tmp_path):

@@ -31,6 +31,13 @@ def test_a_run_is_its_own_world_and_session_with_calls_counted_from_zero():
     ]
 
 
+def test_what_the_user_said_comes_in_pieces_that_an_event_can_hold():
+    said = "word " * 10_000
+    events = run_events({"messages": [{"role": "user", "content": said}, calls("a")]}, messages=True)
+    assert [event["id"] for event in events] == ["run/message-0", "run/message-1", "run/0"]
+    assert events[0]["text"].endswith(" ") and events[0]["text"] + events[1]["text"] == said
+
+
 def test_parallel_calls_are_all_proposed_before_their_answers_in_any_order():
     messages = calls("a", "b"), answer("b", "2"), answer("a", "1")
     assert [event["type"] for event in events_of(*messages)] == ["action", "action", "outcome", "outcome"]
@@ -86,8 +93,7 @@ def test_content_too_deep_to_send_is_still_an_outcome():
     [
         [],
         {"id": "r"},
-        {"messages": []},
-        {"id": " ", "messages": []},
+        {"id": [], "messages": []},
         {"id": "r", "messages": ["hi"]},
         {"id": "r", "messages": [{"role": "assistant", "tool_calls": "t"}]},
     ],

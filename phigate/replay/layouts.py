@@ -1,0 +1,161 @@
+"""Tells what a file holds, and turns it into entries. A tool call is either decided or reported, never passed over."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, Literal
+
+from phigate.hook.fitting import encoded
+from phigate.models.errors import InputError
+from phigate.models.wire import EVENT_TYPES, InvalidEvent
+from phigate.replay import spans
+from phigate.replay.documents import Document
+from phigate.replay.entries import Entry, event_entries, parsed
+from phigate.replay.messages import KNOWN_LAYOUTS, UNREAD_CALL, is_message, read_message, shows_a_call
+from phigate.replay.runs import Answered, Called, Run, Turn
+from phigate.replay.transcripts import Transcript, is_transcript_line
+
+Holding = Literal["events", "runs"]
+
+_UNKNOWN = f"not a layout that replay knows; it knows {KNOWN_LAYOUTS}"
+_DOCUMENTS_TRIED = 1000
+# In the order of a conversation. A log of API calls keeps a request beside its response.
+_HOLDERS = ("request", "body", "messages", "input", "output", "choices", "message", "response")
+
+
+def read_log(
+    documents: Iterator[Document], start: float | None = None, holds: Holding | None = None
+) -> Iterator[Entry]:
+    """The entries of a file of events or of runs. The first document that is either says which, unless `holds` does."""
+    if holds is None:
+        read = []
+        for document in islice(documents, _DOCUMENTS_TRIED):
+            read.append(document)
+            if (holds := _holding(document)) is not None:
+                break
+        if read and holds is None:
+            return iter([_unknown(read[0])])
+        documents = chain(read, documents)
+    return _run_entries(documents, start or 0.0) if holds == "runs" else event_entries(documents, start)
+
+
+def run_events(run: Any, *, messages: bool = False) -> list[dict[str, Any]]:
+    """The actions and outcomes of one run, as JSON data that can be sent to any gate. Raises InputError.
+
+    With `messages`, what the user said is among them.
+    """
+    whole = _whole_run(run, 1)
+    return [event for _, event in whole.events(whole.name or "run") if messages or event["type"] != "message"]
+
+
+def _holding(document: Document) -> Holding | None:
+    try:
+        value = document.load()
+    except InputError:
+        return "events" if InvalidEvent("", document.raw).world else None
+    if isinstance(value, dict) and "world" in value and "messages" not in value:
+        return "events"
+    if is_transcript_line(value) or spans.has_spans(value) or is_message(value) or _is_run(value):
+        return "runs"
+    return "events" if isinstance(value, dict) and str(value.get("type")).lower() in EVENT_TYPES else None
+
+
+def _unknown(document: Document) -> Entry:
+    try:
+        document.load()
+    except InputError as error:
+        return _bad(document.line, f"{error}; replay knows {KNOWN_LAYOUTS}")
+    return _bad(document.line, _UNKNOWN)
+
+
+def _run_entries(documents: Iterable[Document], start: float) -> Iterator[Entry]:
+    first_lines: dict[str, int] = {}
+    for run in _runs(documents):
+        if isinstance(run, Entry):
+            yield run
+            continue
+        if not run.turns:
+            continue
+        name, line = run.name or f"run-{len(first_lines) + 1}", run.turns[0].line
+        if name in first_lines:
+            yield _bad(line, f"id: the run on line {first_lines[name]} has the same id")
+            continue
+        first_lines[name] = line
+        if run.has(Answered) and not run.has(Called):
+            yield _bad(line, f"it has tools' results, but no call that replay can read; it knows {KNOWN_LAYOUTS}")
+        now = next((turn.at for turn in run.turns if turn.at is not None), start)
+        events = list(run.events(name))
+        for turn, event in events:
+            now, raw = now if turn.at is None else turn.at, encoded(event)
+            yield Entry(turn.line, raw, parsed(raw), now, ends_world=event is events[-1][1])
+
+
+def _runs(documents: Iterable[Document]) -> Iterator[Run | Entry]:
+    """Each run once it is whole, and an entry for each document that is bad."""
+    loose, array = Run(None), 0
+    transcripts: dict[str | None, Transcript] = {}
+    traced: list[spans.Span] = []
+    for document in documents:
+        try:
+            value = document.load()
+            if is_transcript_line(value):
+                name = str(value.get("sessionId") or value.get("session_id") or "") or None
+                transcripts.setdefault(name, Transcript(name)).add(value, document.line)
+            elif spans.has_spans(value):
+                traced += spans.read_spans(value, document.line)
+            elif is_message(value):
+                # The messages of one array, or those on lines of their own, are one run.
+                if document.array != array:
+                    yield loose
+                    loose, array = Run(None), document.array
+                loose.turns.append(Turn(read_message(value), document.line))
+            else:
+                yield _whole_run(value, document.line)
+        except (InputError, RecursionError) as error:
+            yield _bad(document.line, str(error))
+    yield loose
+    yield from (transcript.run for transcript in transcripts.values())
+    yield from (runs := list(spans.runs_of(traced)))
+    if runs and not any(run.has(Called) for run in runs):
+        yield _bad(traced[0].line, spans.NO_CALLS)
+
+
+def _is_run(value: Any) -> bool:
+    has_list = isinstance(value, dict) and isinstance(value.get("messages"), list)
+    return has_list or any(is_message(message) for _, message in _messages(value, ""))
+
+
+def _whole_run(value: Any, line: int) -> Run:
+    if not _is_run(value):
+        raise InputError(_UNKNOWN)
+    name = value.get("id") if isinstance(value, dict) else None
+    if type(name) not in (str, int, type(None)):
+        raise InputError("id: should be text or a whole number")
+    run = Run(None if name is None else str(name).strip() or None)
+    for place, message in _messages(value, ""):
+        try:
+            run.turns.append(Turn(read_message(message), line))
+        except InputError as error:
+            raise InputError(f"{place.removeprefix('.')}: {error}") from None
+    if not run.has(Called) and shows_a_call(value):
+        raise InputError(UNREAD_CALL)
+    return run
+
+
+def _messages(value: Any, place: str) -> Iterator[tuple[str, Any]]:
+    """Whatever stands where a run keeps its messages, with its path."""
+    if is_message(value):
+        yield place, value
+    elif isinstance(value, list) and value and place.endswith("choices"):
+        # Of several choices, a conversation goes on with the first.
+        yield from _messages(value[0], f"{place}[0]")
+    elif isinstance(value, list) and (place.endswith("messages") or any(map(is_message, value))):
+        yield from ((f"{place}[{number}]", item) for number, item in enumerate(value))
+    elif isinstance(value, dict):
+        if isinstance(value.get("input"), str) and "model" in value:
+            yield f"{place}.input", {"role": "user", "content": value["input"]}
+        for key in _HOLDERS:
+            yield from _messages(value.get(key), f"{place}.{key}")
+
+
+def _bad(line: int, reason: str) -> Entry:
+    return Entry(line, b"", InvalidEvent(reason, b"", {}), 0.0)
