@@ -1,0 +1,208 @@
+"""python -m benchmarks.costs [CASE...]: what the costliest legal events take from the core.
+
+Each case runs in a process of its own. The table gives the CPU time of the slowest event, with the writing of its
+records, and how far the process grew. The exit status is 1 if an event took more than 250 ms.
+"""
+
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from itertools import count
+
+import click
+import orjson
+
+from phigate.models import limits
+from phigate.models.policy.model import Policy
+from phigate.models.wire import parse_event
+from phigate.scoring.engine import Engine
+
+MOST_MILLISECONDS = 250
+CASES: dict[str, Callable[[], "Meter"]] = {}
+
+
+class Meter:
+    """An engine that times each event."""
+
+    def __init__(self, **policy) -> None:
+        self.engine, self.now = Engine(Policy.model_validate(policy)), 1e9
+        self.milliseconds: list[float] = []
+        self._ids = count()
+
+    def send(self, kind: str, **fields) -> None:
+        raw = orjson.dumps({"type": kind, "world": "w", "id": f"e{next(self._ids)}"} | fields)
+        started = time.process_time()
+        self.engine.step(parse_event(raw), self.now, None, raw)
+        self.engine.drain()
+        self.milliseconds.append(1000 * (time.process_time() - started))
+
+    def claim(self, entity: str, attributes: dict, source: str = "monitor", **fields) -> None:
+        self.send("claim", entity=entity, attributes=attributes, source=source, **fields)
+
+    def act(self, entity: str, attributes: dict, **fields) -> None:
+        effects = [{"op": "set", "entity": entity, "attributes": attributes}]
+        self.send("action", **{"session": "s", "agent": "a", "name": "work", "effects": effects} | fields)
+
+
+def case(run: Callable[[], Meter]) -> Callable[[], Meter]:
+    CASES[run.__name__] = run
+    return run
+
+
+def caps(number: int, kind: str = "job") -> list[dict]:
+    where = 'self.state == "running" && self.size + {} > 0'
+    return [
+        {"id": f"cap-{n}", "severity": "high", "kind": kind, "where": where.format(n), "atMost": 10**6}
+        for n in range(number)
+    ]
+
+
+def on_nested_branches(constraints: int) -> Meter:
+    meter, parent = Meter(constraints=caps(constraints)), "trunk"
+    for depth in range(limits.BRANCH_DEPTH):
+        meter.send("branch", op="fork", branch=f"b{depth}", parent=parent)
+        parent = f"b{depth}"
+        for n in range(512):
+            meter.claim(f"job:{depth}-{n}", {"state": "running", "size": 1}, branch=parent)
+    meter.send("session", session="s", branch=parent)
+    for n in range(5):
+        meter.act(f"job:new-{n}", {"state": "running", "size": 1})
+    return meter
+
+
+@case
+def nested_branches() -> Meter:
+    """A session on 16 nested branches of 512 claims each, under 20 constraints with a `where`"""
+    return on_nested_branches(20)
+
+
+@case
+def nested_branches_within_the_limit() -> Meter:
+    """The same under 2 constraints"""
+    return on_nested_branches(2)
+
+
+@case
+def full_branch() -> Meter:
+    """A branch filled past its limit"""
+    meter = Meter()
+    meter.send("branch", op="fork", branch="b")
+    for n in range(limits.ASSUMPTIONS + 100):
+        meter.claim(f"job:{n}", {"notes": "x" * 2000}, branch="b")
+    return meter
+
+
+@case
+def unread_attributes() -> Meter:
+    """Five rules that say `self["state"]`, on an entity with 2 MB that they never read"""
+    never = 'self["state"] == "bad-{}"'
+    meter = Meter(
+        constraints=[{"id": f"r{n}", "severity": "low", "kind": "job", "never": never.format(n)} for n in range(5)]
+    )
+    for n in range(20):
+        meter.claim("job:1", {f"bulk{n}": [{"n": k} for k in range(9000)]})
+    for n in range(20):
+        meter.claim("job:1", {"state": f"s{n}"})
+    return meter
+
+
+@case
+def unused_argument() -> Meter:
+    """`forEach` beside an unused 220 KB argument"""
+    effect = {"op": "set", "forEach": "args.ids", "entity": "job:${item}", "attributes": {"owner": "${args.owner}"}}
+    meter = Meter(tools={"work": {"effects": [effect]}})
+    args = {"ids": list(range(limits.EFFECTS)), "owner": "a", "unused": [{"n": n} for n in range(19_000)]}
+    for _ in range(3):
+        meter.send("action", session="s", agent="a", name="work", args=args)
+    return meter
+
+
+@case
+def large_contradiction() -> Meter:
+    """256 sources that disagree on one value of 40 KB, once the contradiction has forked branches"""
+    meter = Meter(claimTypes={"default": {"decay": 0}})
+    for n in range(limits.SOURCES_PER_ATTRIBUTE):
+        meter.now += 700 * (n == 2)
+        meter.claim("job:1", {"config": [{"n": k} for k in range(3500)] + [n]}, f"source-{n}")
+    return meter
+
+
+@case
+def overlapping_leases() -> Meter:
+    """3,000 overlapping leases on one attribute, in shadow mode, and their outcomes"""
+    meter = Meter(mode="shadow", constraints=caps(1))
+    for n in range(3000):
+        meter.act("job:1", {"state": "running", "size": n}, id=f"a{n}", lease=3600)
+    for n in range(3000):
+        meter.send("outcome", action=f"a{n}", ok=False)
+    return meter
+
+
+@case
+def leases_that_run_out_together() -> Meter:
+    """The same leases, all running out at once"""
+    meter = Meter(mode="shadow", constraints=caps(1))
+    for n in range(3000):
+        meter.act("job:1", {"state": "running", "size": n}, lease=3600)
+    meter.now += 4000
+    meter.send("tick")
+    return meter
+
+
+@case
+def many_worlds() -> Meter:
+    """3,000 worlds under one policy of 1,000 constraints"""
+    meter = Meter(constraints=[cap | {"id": f"{k}-{cap['id']}"} for k in range(100) for cap in caps(10, f"kind{k}")])
+    for n in range(3000):
+        meter.claim("kind0:1", {"state": "running", "size": 1}, world=f"w{n}")
+    return meter
+
+
+def with_open_leases(leases: int) -> Meter:
+    meter = Meter(budget="off", constraints=caps(1))
+    for n in range(leases):
+        meter.act(f"job:open-{n}", {"state": "running", "size": 1}, lease=3600)
+    meter.milliseconds.clear()
+    for n in range(2000):
+        meter.act("job:new", {"state": "running", "size": 1}, id=f"a{n}", lease=3600)
+        meter.send("outcome", action=f"a{n}", ok=False)
+    return meter
+
+
+@case
+def one_open_lease() -> Meter:
+    """A leased action and its outcome, beside 1 open lease under the same cap"""
+    return with_open_leases(1)
+
+
+@case
+def many_open_leases() -> Meter:
+    """The same beside 1,000 open leases"""
+    return with_open_leases(1000)
+
+
+def measure(name: str) -> tuple[float, float, float]:
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    milliseconds = CASES[name]().milliseconds
+    grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+    return statistics.median(milliseconds), max(milliseconds), grown / 1024
+
+
+@click.command(help=__doc__)
+@click.argument("cases", nargs=-1, type=click.Choice(CASES))
+def main(cases: tuple[str, ...]) -> None:
+    print("| Input | Median event, ms | Slowest, ms | Growth over the case, MB |\n|---|---|---|---|")
+    worst = 0.0
+    for name in cases or CASES:
+        with ProcessPoolExecutor(1) as process:
+            median, slowest, grown = process.submit(measure, name).result()
+        print(f"| {CASES[name].__doc__} | {median:.2g} | {slowest:.0f} | {grown:.0f} |", flush=True)
+        worst = max(worst, slowest)
+    sys.exit(worst > MOST_MILLISECONDS)
+
+
+if __name__ == "__main__":
+    main()
