@@ -131,6 +131,16 @@ def large_contradiction() -> Meter:
 
 
 @case
+def large_claims_under_a_lease() -> Meter:
+    """200 sources whose claims of 200 KB a lease sets aside"""
+    meter = Meter()
+    meter.act("job:1", {"config": []}, lease=3600)
+    for n in range(200):
+        meter.claim("job:1", {"config": [{"n": k} for k in range(17_000)] + [n]}, f"source-{n}")
+    return meter
+
+
+@case
 def overlapping_leases() -> Meter:
     """3,000 overlapping leases on one attribute, in shadow mode, and their outcomes"""
     meter = Meter(mode="shadow", constraints=caps(1))
@@ -182,6 +192,16 @@ def one_open_lease() -> Meter:
 def many_open_leases() -> Meter:
     """The same beside 1,000 open leases"""
     return with_open_leases(1000)
+
+
+@case
+def blocked_by_many_leases() -> Meter:
+    """An action that is blocked because 1,000 open leases fill a cap"""
+    meter = Meter(budget="off", constraints=[caps(1)[0] | {"atMost": 1000}])
+    for n in range(3000):
+        meter.act(f"job:{n}", {"state": "running", "size": 1}, lease=3600)
+    del meter.milliseconds[:1000]
+    return meter
 
 
 def measure(name: str) -> tuple[float, float, float]:

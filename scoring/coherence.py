@@ -9,8 +9,9 @@ from phigate.models.policy.model import CoherenceWeights
 from phigate.models.policy.settings import SEVERITY
 from phigate.scoring.world.branches import Assumptions
 from phigate.scoring.world.freshness import DORMANT
+from phigate.scoring.world.measures import Group
 from phigate.scoring.world.values import same
-from phigate.scoring.world.violations import Group, Ledger, satisfaction
+from phigate.scoring.world.violations import Ledger, satisfaction
 from phigate.scoring.world.world import World
 
 HEALTHY_ABOVE = 0.8
@@ -94,7 +95,8 @@ def branch_agreement(world: World, assumed: Assumptions) -> float:
 
 def violations_of(world: World, entity: str) -> list[tuple[Ledger, Group]]:
     """The violations that an entity has a part in."""
-    shares = ((ledger, ledger.shares.get(entity)) for ledger in world.violations.by_kind.get(kind_of(entity), ()))
+    ledgers = map(world.violations.ledger, world.measures.affected(kind_of(entity)))
+    shares = ((ledger, ledger.shares.get(entity)) for ledger in ledgers)
     return [(ledger, share.group) for ledger, share in shares if share is not None and share.group in ledger.violated]
 
 
@@ -102,7 +104,7 @@ def entity_coherence(world: World, entity: str) -> Coherence:
     """The same Φ over one entity's claims, its violations, and the edges on which it is the dependent."""
     counts = dict.fromkeys(SEVERITY, 0)
     for ledger, _ in violations_of(world, entity):
-        counts[ledger.constraint.severity] += 1
+        counts[ledger.measure.constraint.severity] += 1
     claims = [cell[0] for cell in world.entities[entity].values() if cell[0].age_group != DORMANT]
     importance = fsum(claim.importance for claim in claims)
     fresh = fsum(claim.importance * claim.freshness(world.now) for claim in claims)

@@ -12,7 +12,8 @@ from phigate.models.messages import CoherenceTerms, Output, RiskTerms, WorldStat
 from phigate.models.policy.model import Policy
 from phigate.models.wire import InvalidEvent
 from phigate.scoring.coherence import Coherence, world_coherence
-from phigate.scoring.world.violations import Group, Ledger
+from phigate.scoring.world.measures import Group
+from phigate.scoring.world.violations import Ledger
 from phigate.scoring.world.world import World
 
 PUBLISHED_MOVE = 0.01
@@ -31,7 +32,7 @@ def encode(message: dict[str, Any]) -> bytes:
 def world_state(world: World, branch_depth: int = 0) -> dict[str, int]:
     """The `worldState` of a message."""
     return {
-        "activeConstraints": len(world.violations.ledgers),
+        "activeConstraints": len(world.policy.constraints),
         "violations": world.violations.count,
         "contradictions": world.contradiction_count,
         "staleClaims": world.freshness.stale,
@@ -97,15 +98,15 @@ def alert(world: World, kind: str, severity: str, message: str, number: int = 0,
 def describe_violation(world: World, ledger: Ledger, group: Group) -> str:
     """A violation that exists, in words."""
     member = min(ledger.members[group])
-    return ledger.describe(ledger.shares[member], world.values(member), ledger.totals[group], "is")
+    return ledger.measure.describe(ledger.shares[member], world.values(member), ledger.totals[group], "is")
 
 
 def _violation_alerts(world: World) -> Iterator[Output]:
     flips, world.violations.critical_flips = world.violations.critical_flips, {}
     begun = [(ledger, group) for (ledger, group), before in flips.items() if not before and group in ledger.violated]
-    begun.sort(key=lambda violation: (violation[0].constraint.id, min(violation[0].members[violation[1]])))
+    begun.sort(key=lambda violation: (violation[0].measure.constraint.id, min(violation[0].members[violation[1]])))
     for number, (ledger, group) in enumerate(begun[:_ALERTS_PER_STEP]):
-        message, rule = describe_violation(world, ledger, group), ledger.constraint.id
+        message, rule = describe_violation(world, ledger, group), ledger.measure.constraint.id
         yield alert(world, "violation", "critical", message, number, rule=rule, entities=ledger.occupants(group))
 
 

@@ -19,7 +19,8 @@ from phigate.scoring.coherence import Coherence, entity_coherence, violations_of
 from phigate.scoring.outputs import describe_violation, world_state
 from phigate.scoring.world.claims import Claim
 from phigate.scoring.world.freshness import STALE
-from phigate.scoring.world.violations import Group, Ledger
+from phigate.scoring.world.measures import Group
+from phigate.scoring.world.violations import Ledger
 from phigate.scoring.world.world import World
 
 _CANDIDATES = 250
@@ -28,7 +29,8 @@ _CANDIDATES = 250
 
 def world_view(world: World, limit: int = 20) -> WorldView:
     """A world as of its last event, with up to `limit` entries in each list."""
-    violations = [(ledger, group) for ledger in world.violations.ledgers for group in islice(ledger.violated, limit)]
+    ledgers = world.violations.ledgers.values()
+    violations = [(ledger, group) for ledger in ledgers for group in islice(ledger.violated, limit)]
     candidates = _troubled_entities(world, violations)
     scores = sorted((entity_coherence(world, entity), entity) for entity in candidates)
     claims = [(e, name, cell[0]) for e in candidates for name, cell in world.entities[e].items()]
@@ -114,8 +116,8 @@ def _contradiction(world: World, entity: str, attribute: str) -> ContradictionVi
 def _violations(world: World, violations: Iterable[tuple[Ledger, Group]]) -> list[ViolationView]:
     views = [
         ViolationView(
-            rule=ledger.constraint.id,
-            severity=ledger.constraint.severity,
+            rule=ledger.measure.constraint.id,
+            severity=ledger.measure.constraint.severity,
             entities=ledger.occupants(group),
             message=describe_violation(world, ledger, group),
         )

@@ -15,9 +15,10 @@ from phigate.models.policy.settings import SEVERITY
 from phigate.scoring.actions.causes import NAMED_ACTIONS, Cause, listing
 from phigate.scoring.world.branches import Assumptions
 from phigate.scoring.world.effects import NetEffects
+from phigate.scoring.world.measures import UNIT, Group, Measure, Share
 from phigate.scoring.world.undo import Undo, step_of
 from phigate.scoring.world.values import Values, same
-from phigate.scoring.world.violations import UNIT, Group, Ledger, Share
+from phigate.scoring.world.violations import Ledger
 from phigate.scoring.world.world import World
 
 
@@ -39,24 +40,24 @@ class Tally:
 
     def try_entity(self, entity: str, variants: list[Values] | None, effects: NetEffects, *, present: bool) -> None:
         """Counts one entity that the effects write. `present` says that its one variant is what the ledger has."""
-        ledger = self.ledger
+        ledger, measure = self.ledger, self.ledger.measure
         if variants is None:
-            (fault,) = ledger.worst_shares(entity, None).values()
+            (fault,) = measure.worst_shares(entity, None).values()
             self.entrants[entity] = fault, {}
             return
         moves: list[dict[Group, int]] = []
         worst: dict[Group, Share] = {}
         for before in variants:
             after = effects.after(entity, before)
-            old = ledger.shares.get(entity) if present else ledger.share(entity, before)
-            new = ledger.share(entity, after)
+            old = ledger.shares.get(entity) if present else measure.share(entity, before)
+            new = measure.share(entity, after)
             moves.append(move := {} if old is None else {old.group: -old.amount})
             if new is None:
                 continue
             move[new.group] = move.get(new.group, 0) + new.amount
             if new.group not in worst or new.amount > worst[new.group].amount:
                 worst[new.group], self.entrants[new.group] = new, (new, after)
-            if old is not None and ledger.is_absolute and _differ(before, after, ledger.reads):
+            if old is not None and measure.is_absolute and _differ(before, after, measure.reads):
                 self.stuck.add(new.group)
         for group in {group: None for move in moves for group in move}:
             self.growth[group] = self.growth.get(group, 0) + max(move.get(group, 0) for move in moves)
@@ -86,7 +87,7 @@ class Tally:
         for group, (share, values) in self.entrants.items():
             total = ledger.totals.get(group, 0) + ledger.reserved_totals.get(group, 0) + self.shift.get(group, 0)
             # A rule that cannot be evaluated hides how much worse things get, so it always counts.
-            if share.fault or group in self.stuck or (self.growth[group] > 0 and total > ledger.cap(group)):
+            if share.fault or group in self.stuck or (self.growth[group] > 0 and total > ledger.measure.cap(group)):
                 cause = _cause(ledger, share, values, total, effects)
                 found[group] = cause.waiting_for(_in_doubt(world, ledger, group, effects))
         return found
@@ -97,18 +98,19 @@ def try_constraints(world: World, effects: NetEffects, assumed: Assumptions) -> 
 
     Raises EventError if the session's branch assumes too much to try them there.
     """
-    touched: dict[Ledger, list[str]] = {}
+    touched: dict[Measure, list[str]] = {}
     for entity, written in effects.writes.items():
         whole = entity in effects.deleted or entity not in world.entities or entity in world.undos.holders
-        for ledger in world.violations.affected(kind_of(entity), None if whole else written):
-            touched.setdefault(ledger, []).append(entity)
+        for measure in world.measures.affected(kind_of(entity), None if whole else written):
+            touched.setdefault(measure, []).append(entity)
     branch = _Supposition(world, assumed) if assumed else None
     causes: list[Cause] = []
     shrinks = False
-    for ledger, entities in touched.items():
+    for measure, entities in touched.items():
+        ledger = world.violations.ledger(measure)
         tally = Tally(ledger)
         for entity in entities:
-            variants = world.variants(entity, ledger.reads)
+            variants = world.variants(entity, measure.reads)
             tally.try_entity(entity, variants, effects, present=entity not in world.undos.holders)
         found = tally.causes(world, effects) if tally.entrants else {}
         if ledger.violated:
@@ -130,12 +132,12 @@ class _Supposition:
         self._recounted = 0
 
     def tally(self, ledger: Ledger, written: list[str], effects: NetEffects) -> Tally:
-        tally = Tally(ledger)
+        tally, measure = Tally(ledger), ledger.measure
         for entity in written:
-            tally.try_entity(entity, self._variants(ledger, entity), effects, present=False)
+            tally.try_entity(entity, self._variants(measure, entity), effects, present=False)
         # Other entities matter only to a total, and only if it rises.
-        if ledger.constraint.at_most is not None and tally.grows():
-            others = [entity for entity in self._by_kind.get(ledger.constraint.kind, ()) if entity not in written]
+        if measure.constraint.at_most is not None and tally.grows():
+            others = [entity for entity in self._by_kind.get(measure.constraint.kind, ()) if entity not in written]
             self._recounted += len(others)
             if self._recounted > limits.BRANCH_RECOUNTS:
                 raise EventError(
@@ -143,12 +145,12 @@ class _Supposition:
                     "times; merge or discard some assumptions"
                 )
             for entity in others:
-                tally.recount(entity, ledger.worst_shares(entity, self._variants(ledger, entity)).values())
+                tally.recount(entity, measure.worst_shares(entity, self._variants(measure, entity)).values())
         return tally
 
-    def _variants(self, ledger: Ledger, entity: str) -> list[Values] | None:
+    def _variants(self, measure: Measure, entity: str) -> list[Values] | None:
         overlay = {attribute: claim.value for attribute, claim in self._assumed.get(entity, {}).items()}
-        variants = self._world.variants(entity, ledger.reads)
+        variants = self._world.variants(entity, measure.reads)
         return variants and [variant | overlay for variant in variants]
 
 
@@ -159,18 +161,18 @@ def _differ(before: Values, after: Values, names: Iterable[str] | None) -> bool:
 
 def _in_doubt(world: World, ledger: Ledger, group: Group, effects: NetEffects) -> list[Undo]:
     """A few of the actions in doubt that have a part in a group's total."""
-    holders = world.undos.holders
+    holders, measure = world.undos.holders, ledger.measure
     entities = {*ledger.reserved.get(group, ()), *(holders.keys() & ledger.members.get(group, ()))}
-    entities.update(name for name in holders.keys() & effects.writes if kind_of(name) == ledger.constraint.kind)
+    entities.update(name for name in holders.keys() & effects.writes if kind_of(name) == measure.constraint.kind)
     actions: set[Undo] = set()
     for entity in nsmallest(NAMED_ACTIONS, entities):
         # An action that holds none of what the rule reads can still decide whether the entity exists.
-        actions.update(world.undos.holding(entity, ledger.reads) or world.undos.holding(entity, None))
+        actions.update(world.undos.holding(entity, measure.reads) or world.undos.holding(entity, None))
     return sorted(actions, key=step_of)
 
 
 def _cause(ledger: Ledger, share: Share, values: Values, total: int, effects: NetEffects) -> Cause:
-    constraint, group = ledger.constraint, share.group
+    constraint, group = ledger.measure.constraint, share.group
     excess = None
     if isinstance(group, str):
         entities = [group]
@@ -179,14 +181,14 @@ def _cause(ledger: Ledger, share: Share, values: Values, total: int, effects: Ne
         )
     else:
         entities = [entity for entity in ledger.occupants(group) if entity not in effects.writes]
-        excess = (total - ledger.cap(group)) / UNIT
+        excess = (total - ledger.measure.cap(group)) / UNIT
         remedy = f"wait for {listing(entities)} to end" if entities else "wait for capacity to be freed"
         if constraint.sum is not None:
             remedy = f"lower {constraint.sum} by {excess:.15g}, or {remedy}"
     return Cause(
         "constraint",
         SEVERITY[constraint.severity],
-        ledger.describe(share, values, total, "would be"),
+        ledger.measure.describe(share, values, total, "would be"),
         remedy if share.fault or constraint.remedy is None else constraint.remedy,
         entities,
         None,

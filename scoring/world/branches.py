@@ -6,9 +6,8 @@ from phigate.models import limits
 from phigate.models.errors import EventError
 from phigate.models.events import TRUNK
 from phigate.models.wire import digest_of
-from phigate.scoring.world.claims import Claim
+from phigate.scoring.world.claims import Claim, require_fit
 from phigate.scoring.world.journal import Journal
-from phigate.scoring.world.values import canonical
 
 Assumptions = dict[str, dict[str, Claim]]
 """Claims by entity and attribute."""
@@ -73,12 +72,14 @@ class Branches:
     def assume(self, name: str, assumptions: Assumptions) -> None:
         """Lays claims over a branch's parent."""
         branch = self.get(name)
-        known = sum(map(len, branch.assumptions.values()))
-        new = sum(len(claims.keys() - branch.assumptions.get(entity, {})) for entity, claims in assumptions.items())
-        if new and known + new > limits.ASSUMPTIONS:
+        merged = branch.assumptions | {
+            entity: branch.assumptions.get(entity, {}) | claims for entity, claims in assumptions.items()
+        }
+        held = [claim for claims in merged.values() for claim in claims.values()]
+        if len(held) > limits.ASSUMPTIONS:
             raise EventError(f"a branch holds at most {limits.ASSUMPTIONS} assumptions")
-        for entity, claims in assumptions.items():
-            branch.assumptions.setdefault(entity, {}).update(claims)
+        require_fit(held, "a branch")
+        branch.assumptions = merged
         self.put(name, branch)
 
     def remove(self, name: str, *, keep_children: bool) -> None:
@@ -107,14 +108,16 @@ class Branches:
 
     def follow(self, entity: str, attribute: str, dissent: list[Claim]) -> None:
         """Keeps one branch for each losing value of a contradiction, and none once it has closed."""
-        strongest = {canonical(claim.value): claim for claim in reversed(dissent)}
+        strongest = {claim.fingerprint: claim for claim in reversed(dissent)}
         wanted = {_fork_name(entity, attribute, claim.source): claim for claim in strongest.values()}
         for name in [name for name, branch in self.by_name.items() if branch.origin == (entity, attribute)]:
             if name not in wanted:
                 self.remove(name, keep_children=False)
         for name, claim in wanted.items():
             branch = self.by_name.get(name) or Branch(TRUNK, (entity, attribute))
-            if branch.origin == (entity, attribute) and (name in self.by_name or len(self.by_name) < limits.BRANCHES):
+            if branch.origin != (entity, attribute) or branch.assumptions.get(entity, {}).get(attribute) is claim:
+                continue
+            if name in self.by_name or len(self.by_name) < limits.BRANCHES:
                 branch.assumptions.setdefault(entity, {})[attribute] = claim
                 self.put(name, branch)
 

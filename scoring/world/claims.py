@@ -1,11 +1,15 @@
 """Claims, and which of them an attribute keeps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from math import exp
 from typing import Any
 
+import orjson
+
+from phigate.models import limits
+from phigate.models.errors import EventError
 from phigate.models.policy.model import Policy
-from phigate.scoring.world.values import same
+from phigate.scoring.world.values import fingerprint
 
 EFFECT = "phigate:effect"
 """The source of the claim that an allowed `set` leaves."""
@@ -21,7 +25,7 @@ class Claim:
 
     __slots__ = (
         *("value", "source", "confidence", "importance", "type", "observed", "step", "lapsed", "unconfirmed"),
-        *("trust", "decay", "age_group", "due"),
+        *("trust", "decay", "age_group", "due", "_fingerprint"),
     )
 
     def __init__(
@@ -53,6 +57,7 @@ class Claim:
         self.decay = decay
         self.age_group = 0
         self.due = 0.0
+        self._fingerprint: Hashable = None
 
     def row(self) -> tuple[Any, str, float, float, str, float, int, bool, tuple[str, ...]]:
         """What is stored: the constructor's arguments, less those that the policy gives."""
@@ -80,6 +85,13 @@ class Claim:
         for name, value in fields.items():
             setattr(copy, name, value)
         return copy
+
+    @property
+    def fingerprint(self) -> Hashable:
+        """Equal for two claims exactly when their values are the same. Each new claim is compared with all others."""
+        if self._fingerprint is None:
+            self._fingerprint = fingerprint(self.value)
+        return self._fingerprint
 
     @property
     def strength(self) -> float:
@@ -123,6 +135,12 @@ def _retires(new: Claim, old: Claim, now: float) -> bool:
     return old.weight(now) <= new.weight(now) / 2 and old.trust <= 2 * new.trust
 
 
+def require_fit(claims: Iterable[Claim | None], holder: str) -> None:
+    """Raises EventError if claims are too large to be stored in one record, which each new claim writes again."""
+    if len(orjson.dumps([claim and claim.value for claim in claims])) > limits.CLAIMS_BYTES:
+        raise EventError(f"{holder} holds at most {limits.CLAIMS_BYTES >> 20} MiB of claims")
+
+
 def dissent(cell: Cell) -> list[Claim]:
     """The claims that disagree with the working one, strongest first. Any at all make a contradiction."""
-    return [claim for claim in cell[1:] if not same(claim.value, cell[0].value)]
+    return [claim for claim in cell[1:] if claim.fingerprint != cell[0].fingerprint]

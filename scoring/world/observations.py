@@ -10,7 +10,7 @@ from phigate.models import events, limits
 from phigate.models.errors import EventError
 from phigate.models.fields import kind_of
 from phigate.models.kinds import wrong_type
-from phigate.scoring.world.claims import EFFECT, Cell, Claim, admit
+from phigate.scoring.world.claims import EFFECT, Cell, Claim, admit, require_fit
 from phigate.scoring.world.edges import Edge, Terms
 from phigate.scoring.world.undo import WHOLE, Undo
 from phigate.scoring.world.values import Values, shown
@@ -55,10 +55,13 @@ def observe(world: World, entity: str, claims: dict[str, Claim], *, limited: boo
             added += 1
         elif cell := admit(attributes[name], new, world.now):
             cells[name] = cell
-            if limited and len(cell) > limits.SOURCES_PER_ATTRIBUTE:
-                raise EventError(f"an attribute holds the claims of at most {limits.SOURCES_PER_ATTRIBUTE} sources")
+            if limited and len(cell) > 1:
+                _require_source_room(cell)
     if added and limited:
         require_room(world, added, len(attributes) + added)
+    for keeper in set(keepers.values()) if limited and keepers else ():
+        aside = keeper.set_aside | {(entity, name, claims[name].source): claims[name] for name in keepers}
+        require_fit(aside.values(), "a lease")
     for name, keeper in keepers.items():
         _set_aside(world, keeper, (entity, name, claims[name].source), claims[name])
     if cells:
@@ -180,6 +183,12 @@ def require_room(world: World, added: int, on_one_entity: int) -> None:
         raise EventError(f"an entity has at most {limits.ATTRIBUTES} attributes")
     if added > 0 and world.attribute_count + added > world.policy.limits.attributes:
         raise EventError(f"the world is at its limit of {world.policy.limits.attributes} attributes")
+
+
+def _require_source_room(cell: Cell) -> None:
+    if len(cell) > limits.SOURCES_PER_ATTRIBUTE:
+        raise EventError(f"an attribute holds the claims of at most {limits.SOURCES_PER_ATTRIBUTE} sources")
+    require_fit(cell, "an attribute")
 
 
 def require_edge_room(world: World, added: int) -> None:

@@ -1,6 +1,7 @@
 """Equality of JSON values: 1 equals 1.0, and neither equals true."""
 
 from collections.abc import Hashable
+from hashlib import sha256
 from typing import Any
 
 import orjson
@@ -21,6 +22,22 @@ def canonical(value: Any) -> Hashable:
     return value  # type: ignore[no-any-return]
 
 
+def fingerprint(value: Any) -> Hashable:
+    """As `canonical`, but small and quick to compare however large the value is."""
+    if type(value) is list or type(value) is dict:
+        return sha256(orjson.dumps(_with_whole_numbers(value), option=orjson.OPT_SORT_KEYS)).digest()
+    return canonical(value)
+
+
+def _with_whole_numbers(value: Any) -> Any:
+    kind = type(value)
+    if kind is list:
+        return [_with_whole_numbers(item) for item in value]
+    if kind is dict:
+        return {key: _with_whole_numbers(item) for key, item in value.items()}
+    return int(value) if kind is float and value.is_integer() and -(2**63) <= value < 2**64 else value
+
+
 def group_key(value: Any) -> Hashable:
     """As `canonical`, but a number is its text: 7, 7.0 and "7" name one entity, so they are one group."""
     kind = type(value)
@@ -31,7 +48,7 @@ def group_key(value: Any) -> Hashable:
 
 def same(a: Any, b: Any) -> bool:
     """Whether two values are equal as JSON."""
-    return a == b and (type(a) is str or canonical(a) == canonical(b))
+    return a == b and (type(a) is str or identical(a, b) or canonical(a) == canonical(b))
 
 
 def identical(a: Any, b: Any) -> bool:

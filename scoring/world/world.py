@@ -20,6 +20,7 @@ from phigate.scoring.world.edges import Edge, Graph, Terms
 from phigate.scoring.world.freshness import Freshness
 from phigate.scoring.world.history import History
 from phigate.scoring.world.journal import Journal
+from phigate.scoring.world.measures import measures_of
 from phigate.scoring.world.sessions import Roster
 from phigate.scoring.world.undo import WHOLE, Undo, UndoLog
 from phigate.scoring.world.values import Values, identical, same
@@ -76,7 +77,8 @@ class World:
     def _reset_totals(self) -> None:
         self.tables.retain(self.policy.retention)
         self.freshness = Freshness(self.policy, self.entities)
-        self.violations = Violations(self.policy)
+        self.measures = measures_of(self.policy)
+        self.violations = Violations()
         self.doubtful_edges = DoubtfulEdges()
         self.timers: list[Timer] = []
         self.attribute_count = 0
@@ -191,11 +193,10 @@ class World:
     def review_doubt(self, entities: Iterable[str], edges: Iterable[Edge] = ()) -> None:
         """Reserves the capacity and notes the edges that these would have in any ending. Call it when holds change."""
         for entity in entities:
-            for ledger in self.violations.by_kind.get(kind_of(entity), ()):
-                if entity in self.undos.holders:
-                    ledger.reserve(entity, ledger.worst_shares(entity, self.variants(entity, ledger.reads)))
-                elif entity in ledger.reservations:
-                    ledger.reserve(entity, {})
+            held = entity in self.undos.holders
+            for measure in self.measures.affected(kind_of(entity)):
+                worst = measure.worst_shares(entity, self.variants(entity, measure.reads)) if held else {}
+                self.violations.reserve(measure, entity, worst)
             if entity in self.graph.suspended or entity in self.graph.nodes:
                 for edge in (*self.graph.suspended.get(entity, ()), *self.graph.undoable(entity)):
                     self._review_doubtful_edge(edge)
@@ -238,7 +239,8 @@ class World:
 
     def adopt(self, policy: Policy) -> None:
         """Puts the world under another policy. New trust can change which claim is the working one."""
-        violated = {(ledger.constraint.id, group) for ledger in self.violations.ledgers for group in ledger.violated}
+        ledgers = self.violations.ledgers.values()
+        violated = {(ledger.measure.constraint.id, group) for ledger in ledgers for group in ledger.violated}
         self.policy = policy
         self.reindex()
         shared = [(e, name) for e, cells in self.entities.items() for name, cell in cells.items() if len(cell) > 1]
@@ -246,7 +248,7 @@ class World:
             if (cell := ranked(self.cell(entity, attribute))) != self.cell(entity, attribute):
                 self.write(entity, {attribute: cell})
         flips = self.violations.critical_flips
-        flips.update({(ledger, group): (ledger.constraint.id, group) in violated for ledger, group in flips})
+        flips.update({(ledger, group): (ledger.measure.constraint.id, group) in violated for ledger, group in flips})
 
     def _set_existence(self, entity: str, attributes: dict[str, Cell]) -> None:
         if attributes:
@@ -259,12 +261,12 @@ class World:
             self.renew_edges(entity)
 
     def _review_rules(self, entity: str, moved: list[str] | None) -> None:
-        ledgers = self.violations.affected(kind_of(entity), moved)
+        measures = self.measures.affected(kind_of(entity), moved)
         node = self.graph.nodes.get(entity)
-        if ledgers or (node is not None and node.fans):
+        if measures or (node is not None and node.fans):
             values = self.values(entity)
-            for ledger in ledgers:
-                self.violations.recount(ledger, entity, values)
+            for measure in measures:
+                self.violations.recount(measure, entity, values)
             if node is not None:
                 self.graph.review(entity, values)
 
