@@ -1,18 +1,22 @@
 """The worlds of one log: a partition for the worker, a file for replay, or the calls of the in-process gate."""
 
 from collections.abc import Iterator
+from functools import partial
 from heapq import nsmallest
 
 import orjson
 
 from phigate.models import signing
 from phigate.models.errors import EventError
-from phigate.models.events import EVERY_WORLD, Action, Control, Event, PolicyEvent
+from phigate.models.events import EVERY_WORLD, Action, Control, Event, HaltSwitch, PolicyEvent
 from phigate.models.messages import Output
 from phigate.models.policy.model import Policy
 from phigate.models.text import TextRequest, TextScores
+from phigate.models.views import HaltView
 from phigate.models.wire import InvalidEvent, digest, digest_of, encode_event
 from phigate.scoring import clock, outputs, step
+from phigate.scoring.rules import halts, memory
+from phigate.scoring.rules.fleet import FleetAccess, LocalCounts
 from phigate.scoring.state import records, upgrade
 from phigate.scoring.state.encoding import require_readable
 from phigate.scoring.state.policies import PAST_DEFAULTS, PastDefault
@@ -134,6 +138,10 @@ class Engine:
         decided = self.worlds[world].history.actions.get(action_id) if world in self.worlds else None
         return None if decided is None else decided.decision
 
+    def halts(self) -> list[HaltView]:
+        """The halts in force, in this log's worlds and over the fleet."""
+        return halts.views(self.fleet)
+
     def changing(self, world: World) -> World:
         """Notes that a world is about to change, so that `drain` stores it and `discard` undoes it."""
         self.worlds.changed[world.name] = world
@@ -210,9 +218,7 @@ class Engine:
             return
         new_policy = False
         try:
-            new_policy = (
-                event.type != "tick" and step.apply(world, event, text, self.policy, out) and event.type == "policy"
-            )
+            new_policy = event.type != "tick" and self._apply(world, event, text, out) and event.type == "policy"
         finally:
             outputs.report(world, out, always=new_policy)
 
@@ -220,12 +226,25 @@ class Engine:
         world = World(self.worlds.tables(event.world, empty=True), self.policy, now)
         world.generation = self.fleet.generation
         clock.advance(world, now, out)
-        step.apply(world, event, text, self.policy, out)  # if this raises, no world has begun
+        self._apply(world, event, text, out)  # if this raises, no world has begun
         self.worlds.add(world)
         outputs.report(world, out)
 
+    def _apply(self, world: World, event: Event, text: TextScores | None, out: list[Output]) -> bool:
+        if isinstance(event, HaltSwitch):
+            self.changing(self.fleet)
+        counts = LocalCounts(partial(self._fleet_at, world.now))
+        return step.apply(world, event, text, FleetAccess(self.fleet, counts), out)
+
+    def _fleet_at(self, now: float) -> World:
+        """The world `*`, about to change in another world's step."""
+        if now > self.changing(self.fleet).now:
+            clock.advance(self.fleet, now, [])
+        return self.fleet
+
     def _forget(self, world: World) -> World | None:
         idleness.forget(world)
+        memory.drop_if_unused(world)
         if not records.is_empty(world):
             return world
         self.worlds.remove(world)
@@ -234,11 +253,11 @@ class Engine:
     def _step_fleet(self, event: Event, now: float, out: list[Output]) -> None:
         if event.type == "tick":
             return
-        if not isinstance(event, PolicyEvent) or event.policy == "default":
-            raise EventError(f"world: {EVERY_WORLD} takes only a policy event with a whole policy")
+        if not isinstance(event, HaltSwitch) and (not isinstance(event, PolicyEvent) or event.policy == "default"):
+            raise EventError(f"world: {EVERY_WORLD} takes only a halt, a resume, or a policy event with a whole policy")
         fleet, before = self.changing(self.fleet), self.policy
         clock.advance(fleet, now, out)
-        if step.apply(fleet, event, None, before, out) and fleet.policy.version != before.version:
+        if self._apply(fleet, event, None, out) and fleet.policy.version != before.version:
             fleet.table(PAST_DEFAULTS).put(fleet.generation, PastDefault(now, before))
             fleet.generation += 1
             self._spread_default(out)
@@ -259,7 +278,7 @@ class Engine:
             assert past is not None
             clock.advance(world, past.until, out)
             world.generation += 1
-            world.adopt(self._default_policy(world.generation))
+            step.adopt(world, self._default_policy(world.generation))
             outputs.report(world, out, always=True)
         world.generation = self.fleet.generation
 

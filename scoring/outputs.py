@@ -127,6 +127,7 @@ def reject(raw: bytes, reason: str, world: str | None, event_id: str | None, now
 def refusal(error: InvalidEvent, digest: str, policy: Policy, now: float) -> Output:
     """The block of an action that was refused unscored. Its scores are fixed, so that every copy agrees."""
     remedy = "correct the action, and propose it with a new id"
+    reason = {"code": "invalid", "entities": [], "final": True, "message": str(error)[:_READABLE_BYTES]}
     body = {
         "action": error.id,
         "world": error.world or "",
@@ -139,7 +140,7 @@ def refusal(error: InvalidEvent, digest: str, policy: Policy, now: float) -> Out
         "worldState": {field.alias: 0 for field in WorldState.model_fields.values()},
         "risk": dict.fromkeys(RiskTerms.model_fields, 0.0),
         "coherence": dict.fromkeys(CoherenceTerms.model_fields, 0.0),
-        "reasons": [{"code": "invalid", "entities": [], "message": str(error)[:_READABLE_BYTES], "remedy": remedy}],
+        "reasons": [reason | {"remedy": remedy}],
         "band": "pause",
         "budgetLeft": 0.0,
         "policyVersion": policy.version,

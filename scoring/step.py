@@ -13,6 +13,8 @@ from phigate.models.policy.model import Policy
 from phigate.models.text import TextRequest, TextScores
 from phigate.models.wire import content, digest_of
 from phigate.scoring.actions import decision, lifecycle
+from phigate.scoring.rules import halts, memory, rulebook
+from phigate.scoring.rules.fleet import FleetAccess
 from phigate.scoring.state import policies
 from phigate.scoring.world import observations
 from phigate.scoring.world.edges import Edge
@@ -22,7 +24,7 @@ _UNSCORED = TextScores(error="no scores were supplied")
 
 
 @metered
-def apply(world: World, event: events.Event, text: TextScores | None, default: Policy, out: list[Output]) -> bool:
+def apply(world: World, event: events.Event, text: TextScores | None, fleet: FleetAccess, out: list[Output]) -> bool:
     """Applies an event to a world whose clock has moved. Returns False for a repeat."""
     canonical = content(event)
     digest = digest_of(canonical)
@@ -30,7 +32,7 @@ def apply(world: World, event: events.Event, text: TextScores | None, default: P
         if seen[2] != digest:
             raise EventError(f"id: {event.id} was already used in {world.name} for other content")
         if event.type == "action":
-            out.append(Output("decisions", world.name, world.history.actions[event.id].decision))
+            lifecycle.repeat(world, event, out)
         return False
 
     match event:
@@ -40,11 +42,16 @@ def apply(world: World, event: events.Event, text: TextScores | None, default: P
             _require_session(world, event)
             if text is None and text_request(world, event) is not None:
                 text = _UNSCORED
-            lifecycle.decide(world, decision.Proposal(event, canonical, digest, text), out)
+            lifecycle.decide(world, fleet, decision.Proposal(event, canonical, digest, text), out)
         case events.Outcome():
-            lifecycle.report_outcome(world, event, out)
+            lifecycle.report_outcome(world, fleet, event, out)
         case events.Session():
             _update_session(world, event)
+        case events.UserMessage():
+            _require_session(world, event)
+            session = world.sessions.use(event.session, world.now)
+            session.agent = session.agent or event.sender
+            rulebook.note_message(world, event, session)
         case events.Link():
             observations.link(world, event)
         case events.Unlink():
@@ -61,15 +68,25 @@ def apply(world: World, event: events.Event, text: TextScores | None, default: P
         case events.Resolve():
             observations.resolve(world, event)
         case events.Approve():
-            lifecycle.approve(world, event, out)
+            lifecycle.approve(world, fleet, event, out)
+        case events.Deny():
+            lifecycle.deny(world, event, out)
+        case events.Halt() | events.Resume():
+            halts.switch(world, fleet.world, event, out)
         case events.PolicyEvent():
             world.has_own_policy = event.policy != "default"
             world.journal["policy",] = None
-            world.adopt(default if event.policy == "default" else policies.shared(event.policy))
+            adopt(world, fleet.world.policy if event.policy == "default" else policies.shared(event.policy))
     if event.type != "action":
         world.history.remember(event.id, digest, world.now)
     world.active = world.now
     return True
+
+
+def adopt(world: World, policy: Policy) -> None:
+    """Puts a world under another policy. The rules that it lacks lose their memory."""
+    world.adopt(policy)
+    memory.drop_other_rules(world)
 
 
 def text_request(world: World | None, action: events.Action, policy: Policy | None = None) -> TextRequest | None:
@@ -97,7 +114,7 @@ def _update_session(world: World, event: events.Session) -> None:
         world.sessions.watch(event.session)
 
 
-def _require_session(world: World, event: events.Session | events.Action) -> None:
+def _require_session(world: World, event: events.Session | events.UserMessage | events.Action) -> None:
     """Raises EventError unless the event may use its session, or open it."""
     session = world.sessions.by_name.get(event.session)
     if session is None:

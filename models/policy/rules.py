@@ -142,6 +142,11 @@ class Rule(Setting):
         return self.scope or "session"
 
     @cached_property
+    def keeper(self) -> Scope | Literal["window"]:
+        """What its memory lasts as long as. An agent's window runs on while the agent is idle."""
+        return "window" if self.scope == "agent" and self.within is not None else self.reach
+
+    @cached_property
     def fingerprint(self) -> str:
         """Names its memory: a hash of its id and test. A limit's number is left out, so a new limit keeps the count."""
         test = self.model_dump(exclude_none=True, exclude=_NO_PART_OF_THE_TEST) | {"scope": self.reach}
@@ -264,6 +269,8 @@ class RuleIndex:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
         self.by_fingerprint = {rule.fingerprint: rule for rule in rules}
+        self.keepers = {rule.keeper for rule in rules}
+        self.reads_clock = any(expression.uses("now") for rule in rules for expression in rule.expressions)
         self.concerns = lru_cache(maxsize=_INDEXED_NAMES)(self._concerns)
 
     def _concerns(self, name: str) -> list[Concern]:

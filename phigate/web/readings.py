@@ -64,7 +64,7 @@ def _policy(engine: Engine, world: str) -> bytes:
 
 
 def _halts(engine: Engine) -> bytes:
-    return json_list(map(_json, getattr(engine, "halts", list)()))
+    return json_list(map(_json, engine.halts()))
 
 
 READINGS: dict[str, Callable[..., bytes]] = {

@@ -6,9 +6,6 @@ from phigate.scoring.actions.assessment import Weighed
 from phigate.scoring.actions.causes import Cause
 from phigate.scoring.actions.risk import Risk
 
-FINAL = frozenset({"deadline", "unscorable", "unknown_tool", "invalid"})
-"""The reasons that no approval lifts."""
-
 GRADUAL = {
     **dict.fromkeys(("stale", "reasoning", "convergence", "drift"), "doubt"),
     **{code: code for code in ("incoherent", "untrusted", "reach")},
@@ -22,7 +19,7 @@ def approval_covers(causes: list[Weighed], terms: Risk, seen: dict[str, Any], ep
         return False
     largest: dict[str, float] = {}
     for weight, cause in causes:
-        if cause.code in FINAL or not any(_is_shown_by(cause, reason) for reason in seen["reasons"]):
+        if cause.is_final or not any(_is_shown_by(cause, reason) for reason in seen["reasons"]):
             if cause.code not in GRADUAL or cause.severity is not None:
                 return False
             largest[GRADUAL[cause.code]] = max(weight, largest.get(GRADUAL[cause.code], 0.0))

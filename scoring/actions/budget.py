@@ -51,16 +51,24 @@ class Charge(NamedTuple):
 FREE = Charge(0.0, {})
 
 
-def follow_drift(session: Session, text: TextScores | None, *, counts: bool) -> bool:
-    """Whether this call is part of sustained drift. If it `counts`, it extends or ends the session's run."""
+class Drift(NamedTuple):
+    """A session's run of calls that are unrelated to its goal, and how far their cosines fall short in all."""
+
+    calls: int
+    shortfall: float
+
+    @property
+    def is_sustained(self) -> bool:
+        return self.calls >= LONG_RUN or (self.calls >= SHORT_RUN and self.shortfall >= SHORT_RUN_SHORTFALL)
+
+
+def drift_with(session: Session, text: TextScores | None) -> Drift | None:
+    """The session's run once this call has extended or ended it. None if the call was not compared with a goal."""
     if text is None or text.goal_cosine is None:
-        return False
-    calls, shortfall = 0, 0.0
-    if text.goal_cosine < RELATED_FROM:
-        calls, shortfall = session.unrelated_calls + 1, session.shortfall + RELATED_FROM - text.goal_cosine
-    if counts:
-        session.unrelated_calls, session.shortfall = calls, shortfall
-    return calls >= LONG_RUN or (calls >= SHORT_RUN and shortfall >= SHORT_RUN_SHORTFALL)
+        return None
+    if text.goal_cosine >= RELATED_FROM:
+        return Drift(0, 0.0)
+    return Drift(session.unrelated_calls + 1, session.shortfall + RELATED_FROM - text.goal_cosine)
 
 
 def charge_for(world: World, assessment: Assessment, coherence: Coherence, *, drifting: bool) -> Charge:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from phigate.scoring.world.undo import Undo
 
 NAMED_ACTIONS = 16
+_FINAL_CODES = frozenset({"deadline", "unscorable", "unknown_tool", "invalid", "halted", "denied"})
 
 
 class Cause(NamedTuple):
@@ -21,6 +22,13 @@ class Cause(NamedTuple):
     severity: str | None = None
     excess: float | None = None
     waits_for: Sequence[str] = ()
+    forbidden: bool = False
+    """Whether it is a rule with `else: forbid`."""
+
+    @property
+    def is_final(self) -> bool:
+        """Whether no approval lifts it."""
+        return self.forbidden or self.code in _FINAL_CODES
 
     def waiting_for(self, actions: Sequence[Undo]) -> "Cause":
         """This cause, where it rests on actions in doubt. Its remedy then starts with how to end that doubt."""
@@ -51,6 +59,8 @@ class Cause(NamedTuple):
             reason["excess"] = self.excess
         if self.waits_for:
             reason["waitsFor"] = self.waits_for
+        if self.is_final:
+            reason["final"] = True
         reason["message"], reason["remedy"] = self.message, self.remedy
         return reason
 

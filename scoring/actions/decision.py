@@ -14,6 +14,9 @@ from phigate.scoring.actions.assessment import Assessment, Weighed, assess
 from phigate.scoring.actions.causes import Cause
 from phigate.scoring.coherence import world_coherence
 from phigate.scoring.redaction import redacted_cause
+from phigate.scoring.rules import halts
+from phigate.scoring.rules.fleet import FleetAccess
+from phigate.scoring.rules.rulebook import Hearing, hear_call
 from phigate.scoring.world.effects import NetEffects
 from phigate.scoring.world.sessions import Session
 from phigate.scoring.world.world import World
@@ -41,10 +44,11 @@ class Review(NamedTuple):
 class Judgement(NamedTuple):
     """A decision as it is published, and what the action does if it runs."""
 
-    body: bytes
+    decision: dict[str, Any]
     allowed: bool
     effects: NetEffects | None
     lease: float
+    hearing: Hearing | None
 
 
 def text_request(action: Action, goal: str | None) -> TextRequest | None:
@@ -55,8 +59,8 @@ def text_request(action: Action, goal: str | None) -> TextRequest | None:
     return TextRequest(goal or None, description.strip(), action.reasoning, tuple(action.alternatives))
 
 
-def judge(world: World, proposal: Proposal, review: Review | None = None) -> Judgement:
-    """Decides an action. Only its session and its budget change."""
+def judge(world: World, fleet: FleetAccess, proposal: Proposal, review: Review | None = None) -> Judgement:
+    """Decides an action. Only its session and its budget change. Raises SharesNeeded before anything that counts."""
     policy, now, action = world.policy, world.now, proposal.action
     session = world.sessions.use(action.session, now)
     session.agent = session.agent or action.agent
@@ -66,18 +70,28 @@ def judge(world: World, proposal: Proposal, review: Review | None = None) -> Jud
     coherence = world_coherence(world, now, assumed)
     state = outputs.world_state(world, len(lineage))
     assessment = assess(world, action, assumed, coherence.score, proposal.text)
-    drifting = budget.follow_drift(session, proposal.text, counts=review is None and not action.dry_run)
-    charge = budget.charge_for(world, assessment, coherence, drifting=drifting)
+    drift = budget.drift_with(session, proposal.text)
+    charge = budget.charge_for(world, assessment, coherence, drifting=drift is not None and drift.is_sustained)
     left = policy.budget_limit - payer.risk_spent(policy, now)
 
     stops = _stops(world, action, session, assessment)
     if charge.amount > left + TOLERANCE and not assessment.free and assessment.stop is None:
         stops.append(budget.over_budget(world, payer, charge, left))
+    halted = halts.causes(world, fleet.world, action)
     causes = _grounds_to_block(world, stops, assessment, coherence.score)
+    hearing = hear_call(world, action, session, fleet.counts)
+    only_asks = hearing is not None and hearing.only_asks and not (halted or causes)
+    if broken := halted + hearing.blocks if hearing is not None else halted:
+        causes = [(1.0, cause) for cause in broken] + causes
     causes = [(weight, redacted_cause(world, cause, action)) for weight, cause in causes]
     if review is not None and approval_covers(causes, assessment.terms, review.seen, policy.epsilon):
         causes = []
-    allowed = not causes or policy.mode == "shadow"
+    # Shadow mode tries out a policy. A halt is no part of one, and whoever orders it means it.
+    allowed = not causes or (policy.mode == "shadow" and not halted)
+    fleet.counts.confirm(reserved=allowed and not action.dry_run)
+
+    if drift is not None and review is None and not action.dry_run:
+        session.unrelated_calls, session.shortfall = drift
     charged = 0.0 if causes or action.dry_run else charge.amount
     if charged:
         payer.spend(charged, charge.parts, policy, now)
@@ -107,9 +121,17 @@ def judge(world: World, proposal: Proposal, review: Review | None = None) -> Jud
         decision["dryRun"] = True
     if policy.mode == "shadow":
         decision["wouldBlock"] = bool(causes)
+    if only_asks and not allowed:
+        decision["ask"] = True
+    if hearing is not None and hearing.warnings:
+        decision["warnings"] = [redacted_cause(world, cause, action).reason() for cause in hearing.warnings]
+    if action.wait_until is not None and not (allowed or action.dry_run or any(it.is_final for _, it in causes)):
+        decision["waitUntil"] = action.wait_until
+    if action.traceparent is not None:
+        decision["traceparent"] = action.traceparent
     if review is not None:
         decision["approval"] = {"by": review.approval.by, "reason": review.approval.reason}
-    return Judgement(outputs.encode(decision), allowed, assessment.effects, assessment.lease)
+    return Judgement(decision, allowed, assessment.effects, assessment.lease, hearing)
 
 
 def _stops(world: World, action: Action, session: Session, assessment: Assessment) -> list[Cause]:

@@ -21,6 +21,7 @@ have happened never counts for them, so they must pass both with and without its
 A blocked action has no effects, and a dry run never has any:
 
     BLOCKED     A person may still approve it, which decides it again as its next revision.
+    DENIED      A person has blocked it for good, as its next revision.
     WITHDRAWN   Its agent gave it up, so no approval can start it.
     DRY_RUN     It only asked.
 
@@ -30,23 +31,26 @@ way, so the effects apply and an alert is raised.
 
 `_OUTCOMES` is the table of transitions. A pair that it lacks is refused, with the state in the message. Time causes
 one more transition, `lease_ran_out`, and `decide` starts the life or, for an approval, starts it again.
+The rules across calls hear of each allow and of each outcome that the table accepts (rules/rulebook.py).
 """
 
 from collections.abc import Callable
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
 from phigate.models.errors import EventError
-from phigate.models.events import Action, Approve, Outcome
+from phigate.models.events import Action, Approve, Deny, Outcome, Verdict
 from phigate.models.limits import LEASE_SECONDS
 from phigate.models.messages import Output
 from phigate.scoring import outputs
-from phigate.scoring.actions import results
+from phigate.scoring.actions import people, results
 from phigate.scoring.actions.accounts import effects_of
 from phigate.scoring.actions.decision import Proposal, Review, judge
+from phigate.scoring.rules import rulebook
+from phigate.scoring.rules.fleet import FleetAccess
 from phigate.scoring.world import effects, endings
 from phigate.scoring.world.history import Decided
 from phigate.scoring.world.undo import Undo
@@ -58,6 +62,7 @@ class State(StrEnum):
 
     DRY_RUN = "dry run"
     BLOCKED = "blocked"
+    DENIED = "denied"
     WITHDRAWN = "withdrawn"
     STANDING = "standing"
     LEASED = "leased"
@@ -162,46 +167,71 @@ _OUTCOMES: dict[State, dict[bool | None, Transition]] = {
     State.SUCCEEDED: {},
     State.FAILED: {True: Transition(State.SUCCEEDED, (_alert_late, _apply_now, _read_result))},
     State.BLOCKED: {True: _BYPASS, False: Transition(State.WITHDRAWN), None: Transition(State.WITHDRAWN)},
+    State.DENIED: {True: _BYPASS, False: Transition(State.DENIED), None: Transition(State.DENIED)},
     State.WITHDRAWN: {True: _BYPASS, False: Transition(State.WITHDRAWN), None: Transition(State.WITHDRAWN)},
     State.DRY_RUN: dict.fromkeys((True, False, None), Transition(State.DRY_RUN)),
 }
 _ALREADY = {State.SUCCEEDED: True, State.FAILED: False}
 """The outcome that changes nothing in a state, because it led there."""
+_NOT_OPEN = {State.DRY_RUN: "was a dry run", State.DENIED: "was denied", State.WITHDRAWN: "has already ended"}
+"""Why a person can neither approve nor deny an action that was not allowed."""
 
 
-def decide(world: World, proposal: Proposal, out: list[Output], review: Review | None = None) -> None:
+def decide(
+    world: World, fleet: FleetAccess, proposal: Proposal, out: list[Output], review: Review | None = None
+) -> None:
     """Decides an action, and applies what is allowed in the same step."""
     action = proposal.action
-    judgement = judge(world, proposal, review)
+    judgement = judge(world, fleet, proposal, review)
     state, lease = State.DRY_RUN if action.dry_run else State.STANDING if judgement.allowed else State.BLOCKED, 0.0
     if state is State.STANDING and judgement.effects is not None:
         lease = judgement.lease
         if effects.apply(world, judgement.effects, action.id, lease) is not None and lease:
             state = State.LEASED
-    decided = Decided(judgement.body, action.agent, action.name, state, world.step)
+    decided = Decided(outputs.encode(judgement.decision), action.agent, action.name, state, world.step)
+    if judgement.hearing is not None and judgement.allowed and not action.dry_run:
+        decided.marks = judgement.hearing.note_allow(lease)
     if state is State.BLOCKED:
         decided.text = proposal.text
         decided.deadline = action.deadline.timestamp() if action.deadline is not None else None
     if state is State.BLOCKED or (state is not State.DRY_RUN and _has_consequences(world, action)):
         decided.content = bytes(memoryview(proposal.content))
     world.history.record(action.id, proposal.digest, decided, world.now + lease)
-    out.append(Output("decisions", world.name, judgement.body))
+    out.append(Output("decisions", world.name, decided.decision))
+    if state is State.BLOCKED and "ask" in judgement.decision:
+        out.append(people.ask_alert(world, judgement.decision))
 
 
-def approve(world: World, event: Approve, out: list[Output]) -> None:
+def repeat(world: World, event: Action, out: list[Output]) -> None:
+    """Answers a copy of an action with its latest decision. Its agent may have begun to wait for a person since."""
+    decided = _run(world, event.id, None, out).decided
+    if event.wait_until is not None and decided.state == State.BLOCKED:
+        decided.decision = people.awaited(decided.decision, event.wait_until)
+        world.history.amend(event.id)
+    out.append(Output("decisions", world.name, decided.decision))
+
+
+def approve(world: World, fleet: FleetAccess, event: Approve, out: list[Output]) -> None:
     """Decides a blocked action again, as its next revision."""
-    run = _run(world, event.action, None, out)
+    run, seen = _reviewed(world, event, out)
     decided, action = run.decided, run.action
-    if decided.state != State.BLOCKED or action is None:
-        why = {State.DRY_RUN: "was a dry run", State.WITHDRAWN: "has already ended"}.get(State(decided.state))
-        raise EventError(f"action: {event.action} {why or 'is not blocked'}")
-    if decided.deadline is not None:
-        action = action.model_copy(update={"deadline": datetime.fromtimestamp(decided.deadline, UTC)})
+    assert action is not None
+    deadline = None if decided.deadline is None else datetime.fromtimestamp(decided.deadline, UTC)
+    delivery = {"deadline": deadline, "wait_until": people.wait_until(seen), "traceparent": seen.get("traceparent")}
+    action = action.model_copy(update=delivery)
     proposal = Proposal(action, decided.content or b"", world.history.seen[action.id][2], decided.text)
-    decide(world, proposal, out, Review(event, orjson.loads(decided.decision)))
+    decide(world, fleet, proposal, out, Review(event, seen))
 
 
-def report_outcome(world: World, event: Outcome, out: list[Output]) -> None:
+def deny(world: World, event: Deny, out: list[Output]) -> None:
+    """Blocks a blocked action for good, as its next revision."""
+    run, seen = _reviewed(world, event, out)
+    run.decided.decision = people.denied(seen, event, world.now)
+    _move(run, Transition(State.DENIED))
+    out.append(Output("decisions", world.name, run.decided.decision))
+
+
+def report_outcome(world: World, fleet: FleetAccess, event: Outcome, out: list[Output]) -> None:
     """Moves an action on by what its agent reports."""
     run = _run(world, event.action, event, out)
     decided, state = run.decided, State(run.decided.state)
@@ -211,6 +241,10 @@ def report_outcome(world: World, event: Outcome, out: list[Output]) -> None:
         event = event.model_copy(update={"ok": None})
     if (transition := _OUTCOMES[state].get(event.ok)) is not None:
         decided.decision = _with_outcome(decided.decision, event)
+        if transition is _BYPASS and (action := run.action) is not None:
+            decided.marks = rulebook.note_bypass(world, action, fleet.counts)
+        if decided.marks is not None:
+            decided.marks = rulebook.note_outcome(world, decided.marks, event, fleet.counts)
         _move(run._replace(outcome=event), transition)
     elif event.ok is not _ALREADY[state]:
         raise EventError(f"action: {event.action} has already {state}")
@@ -245,6 +279,17 @@ def _run(world: World, action_id: str, outcome: Outcome | None, out: list[Output
     if action_id not in world.history.actions:
         raise EventError(f"action: {world.name} has no action {action_id}, or it is past the window for ids")
     return Run(world, action_id, world.history.actions[action_id], outcome, out)
+
+
+def _reviewed(world: World, event: Verdict, out: list[Output]) -> tuple[Run, dict[str, Any]]:
+    """The blocked action that a person answers, and its decision. Raises EventError if that is not what they read."""
+    run = _run(world, event.action, None, out)
+    if run.decided.state != State.BLOCKED:
+        raise EventError(f"action: {event.action} {_NOT_OPEN.get(State(run.decided.state), 'is not blocked')}")
+    seen = orjson.loads(run.decided.decision)
+    if event.revision not in (None, seen["revision"]):
+        raise EventError(f"revision: {event.action} is at revision {seen['revision']}, not {event.revision}")
+    return run, seen
 
 
 def _has_consequences(world: World, action: Action) -> bool:

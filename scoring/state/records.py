@@ -8,7 +8,8 @@ A key is the JSON array `[world, kind, ...]`, and a value the array `[FORMAT, ..
     edge      dependent, relation, upstream   [when, since, suspended], writer
     node      entity                      step of last change, step of last verification
     branch    name                        parent, origin, assumptions
-    session   name                        last active, spent, spent at, agent, goal, branch, closed, spent on, drift
+    session   name                        last active, spent, spent at, agent, goal, branch, closed, spent on, drift,
+                                          opened
     agent     name                        the same, for a budget per agent
     id        id                          window start, digest; for an action also its Decided fields
     undo      step                        action, held until, unknown since, failed, cells, edges, set aside, derived
@@ -112,6 +113,7 @@ def _session(world: World, key: Any) -> Value:
         it.spent_on,
         it.unrelated_calls,
         it.shortfall,
+        it.opened,
     )
 
 

@@ -6,6 +6,8 @@ Each function raises EventError before it changes anything, or not at all.
 from collections.abc import Callable, Iterable
 from sys import intern
 
+from pydantic import MISSING
+
 from phigate.models import events, limits
 from phigate.models.errors import EventError
 from phigate.models.fields import kind_of
@@ -13,7 +15,7 @@ from phigate.models.kinds import wrong_type
 from phigate.scoring.world.claims import EFFECT, Cell, Claim, admit, require_fit
 from phigate.scoring.world.edges import Edge, Terms
 from phigate.scoring.world.undo import WHOLE, Undo
-from phigate.scoring.world.values import Values, shown
+from phigate.scoring.world.values import Values, same, shown
 from phigate.scoring.world.world import World
 
 _SET_ASIDE_PER_LEASE = 4096
@@ -144,6 +146,8 @@ def resolve(world: World, event: events.Resolve) -> None:
     winner = tuple(claim for claim in world.cell(event.entity, event.attribute) if claim.source == event.source)
     if not winner:
         raise EventError(f"source: {event.source} has no claim on {event.attribute} of {event.entity}")
+    if event.value is not MISSING and not same(winner[0].value, event.value):
+        raise EventError(f"value: {event.source} no longer claims that for {event.attribute} of {event.entity}")
     _overwrite(world, event.entity, {event.attribute: winner})
 
 

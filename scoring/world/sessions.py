@@ -24,6 +24,8 @@ class Session:
     unrelated_calls: int = 0
     shortfall: float = 0.0
     """How many of its latest calls in a row were unrelated to its goal, and by how much in all."""
+    opened: float = 0.0
+    """Tells it from an earlier session of the same name that was forgotten, whose rules' memory is not its own."""
 
     def risk_spent(self, policy: Policy, now: float) -> float:
         """The allowed risk so far, less what has been refilled."""
@@ -57,7 +59,7 @@ class Roster:
         """The session, opened if it is unknown. The caller may change it during this step."""
         session = self.by_name.get(name)
         if session is None:
-            session = self.by_name[name] = Session(now)
+            session = self.by_name[name] = Session(now, opened=now)
             self.watch(name)
         session.active = now
         self._journal[self._kind, name] = None

@@ -1,0 +1,218 @@
+"""What one rule remembers for one session, agent or world, and when it lets that go.
+
+Every record's key begins with its *space* and its *owner*. The space names the rule, and is new whenever a rule comes
+into force, since a rule that was away has missed calls. The owner names the session or agent, and is new when one is
+opened again after it was forgotten. So stale records are out of reach at once, and a review removes them later.
+A record with a window also expires by itself.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from math import inf, nextafter
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from phigate.scoring.state.tables import SWEPT_AT_ONCE, Expiry, TableSpec
+from phigate.scoring.world.world import World
+
+_LEAST_SECONDS_BETWEEN_REVIEWS = 3600
+
+
+class Remembered(Protocol):
+    """A record of a rule. `until` is the last moment of its window, or None if it lasts as long as its scope."""
+
+    @property
+    def until(self) -> float | None: ...
+
+
+R = TypeVar("R", bound=Remembered)
+
+
+class Owner(NamedTuple):
+    """A session or an agent in one of its lives, or the world. A `window` is an agent's, and outlasts its idleness."""
+
+    scope: str
+    name: str = ""
+    opened: float = 0.0
+
+    def key(self) -> str:
+        return f"{self.opened:.3f}/{self.name}" if self.name else ""
+
+    def has_ended(self, world: World) -> bool:
+        account = (world.sessions if self.scope == "session" else world.agents).by_name.get(self.name)
+        return account is None or account.opened != self.opened
+
+
+WORLD = Owner("world")
+
+
+@dataclass(slots=True)
+class Usage:
+    """How many records a rule keeps for an owner, and what it could not keep."""
+
+    records: int = 0
+    overflowed: bool = False
+    overflow_until: float | None = None
+    """When the last record that did not fit would have expired."""
+    trimmed: bool = False
+    """Whether it has dropped an origin, which can only make a call fail."""
+
+
+class Review(NamedTuple):
+    """When to see whether some memory is still wanted. With no owner, its rule has gone."""
+
+    due: float
+    owner: Owner | None
+
+
+class InForce(NamedTuple):
+    """The space of each rule of the policy with this version, by the rule's fingerprint."""
+
+    version: str
+    spaces: dict[str, str]
+
+
+def last_moment(start: float, within: float | None) -> float | None:
+    """A window of an hour that starts at 10:00 no longer holds 11:00."""
+    return None if within is None else nextafter(start + within, 0)
+
+
+def _review(world: World, key: Any, review: Review) -> None:
+    if review.owner is not None and not review.owner.has_ended(world):
+        _plan_review(world, key, review.owner)
+        return
+    prefix, left = key if review.owner is not None else key[:1], SWEPT_AT_ONCE
+    for spec in (*_RECORDS, USAGE):
+        for doomed, _ in list(islice(world.table(spec).items(*prefix), left)):
+            world.table(spec).delete(doomed)
+            left -= 1
+    if not left:
+        world.table(REVIEWS).put(key, review._replace(due=world.now))
+
+
+def _plan_review(world: World, key: tuple[str, str], owner: Owner) -> None:
+    retention = world.policy.retention
+    seconds = max(_LEAST_SECONDS_BETWEEN_REVIEWS, min(retention.closed_sessions, retention.idle_sessions))
+    world.table(REVIEWS).put(key, Review(world.now + seconds, owner))
+
+
+USAGE = TableSpec[Usage]("rule-usage", lambda it: (it.records, it.overflowed, it.overflow_until, it.trimmed), Usage)
+IN_FORCE = TableSpec[InForce]("rules", tuple, InForce)
+REVIEWS = TableSpec[Review](
+    "rule-review",
+    encode=lambda review: (review.due, review.owner and tuple(review.owner)),
+    decode=lambda due, owner: Review(due, owner and Owner(*owner)),
+    expiry=lambda review: Expiry(review.due),
+    on_expiry=_review,
+)
+_RECORDS: list[TableSpec[Any]] = []
+
+
+def record_table(
+    name: str,
+    encode: Callable[[R], Sequence[Any]],
+    decode: Callable[..., R],
+    on_expiry: Callable[["Memory", tuple[str, ...], R], None] | None = None,
+) -> TableSpec[R]:
+    """Declares a kind of record that rules keep in a Memory."""
+
+    def expired(world: World, key: tuple[str, ...], record: R) -> None:
+        memory = Memory(world, key[0], key[1])
+        memory.count(-1)
+        if on_expiry is not None:
+            on_expiry(memory, key[2:], record)
+
+    spec = TableSpec(name, encode, decode, lambda it: None if it.until is None else Expiry(it.until), expired)
+    _RECORDS.append(spec)
+    return spec
+
+
+def spaces_in_force(world: World) -> dict[str, str]:
+    """The space of each rule of the world's policy. After a new policy, lets go of the rules that it lacks."""
+    table, policy = world.table(IN_FORCE), world.policy
+    before = table.get("") or InForce(policy.version if not policy.rules else "", {})
+    if before.version == policy.version:
+        return before.spaces
+    spaces = {name: before.spaces.get(name, f"{name}.{world.step:x}") for name in policy.rule_index.by_fingerprint}
+    for name, space in before.spaces.items():
+        if name not in spaces:
+            world.table(REVIEWS).put((space, ""), Review(world.now, None))
+    table.put("", InForce(policy.version, spaces) if spaces else None)
+    return spaces
+
+
+def drop_other_rules(world: World) -> None:
+    """Lets go of the memory of the rules that the world's new policy lacks."""
+    if world.table(IN_FORCE).get("") is not None:
+        spaces_in_force(world)
+
+
+def drop_if_unused(world: World) -> None:
+    """An idle world whose rules remember nothing keeps no record of them, so that it can be forgotten whole."""
+    if next(world.table(USAGE).items(), None) is None:
+        world.table(IN_FORCE).delete("")
+
+
+class Memory:
+    """One rule's records for one owner. It holds at most `limits.ruleMemory` of them."""
+
+    __slots__ = ("owner", "prefix", "world")
+
+    def __init__(self, world: World, space: str, owner_key: str, owner: Owner = WORLD) -> None:
+        self.world = world
+        self.prefix = space, owner_key
+        self.owner = owner
+
+    def get(self, spec: TableSpec[R], *key: str) -> R | None:
+        """The record, unless its window is over."""
+        return self.world.table(spec).get(self.prefix + key)
+
+    def put(self, spec: TableSpec[R], key: tuple[str, ...], record: R, room: int = 1) -> bool:
+        """Keeps a record. If a new one finds less `room`, it returns False and has overflowed for that one's window."""
+        table, key = self.world.table(spec), self.prefix + key
+        if table.take(key) is None:
+            usage = self._usage()
+            if usage.records + room > self.world.policy.limits.rule_memory:
+                later = max(usage.overflow_until or inf, record.until or inf) if self.has_overflowed() else record.until
+                usage.overflowed, usage.overflow_until = True, None if later == inf else later
+                return False
+            usage.records += 1
+        table.put(key, record)
+        return True
+
+    def take(self, spec: TableSpec[R], *key: str) -> R | None:
+        """Removes a record, and returns it even if its window is over."""
+        if (record := self.world.table(spec).take(self.prefix + key)) is not None:
+            self.count(-1)
+        return record
+
+    def count(self, change: int) -> None:
+        """Notes that records have come or gone."""
+        table = self.world.table(USAGE)
+        if (usage := table.get(self.prefix)) is not None:
+            usage.records += change
+            table.put(self.prefix, usage if usage.records or usage.trimmed or self.has_overflowed() else None)
+
+    def has_overflowed(self) -> bool:
+        """Whether a record that did not fit would still count."""
+        usage = self.world.table(USAGE).get(self.prefix)
+        return usage is not None and usage.overflowed and self.world.now <= (usage.overflow_until or inf)
+
+    def was_trimmed(self) -> bool:
+        """Whether `trim` was called."""
+        usage = self.world.table(USAGE).get(self.prefix)
+        return usage is not None and usage.trimmed
+
+    def trim(self) -> None:
+        """Notes that an origin was dropped."""
+        self._usage().trimmed = True
+
+    def _usage(self) -> Usage:
+        """The usage, which the caller may change."""
+        table = self.world.table(USAGE)
+        if (usage := table.get(self.prefix)) is None:
+            usage = Usage()
+            if self.owner.scope in ("session", "agent"):
+                _plan_review(self.world, self.prefix, self.owner)
+        table.put(self.prefix, usage)
+        return usage
