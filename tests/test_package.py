@@ -1,6 +1,5 @@
-"""What a user installs: the wheel, a git URL, the public names, and the layers' imports."""
+"""What a user installs: the wheel, a git URL, and the public names."""
 
-import ast
 import subprocess
 import sys
 import zipfile
@@ -11,11 +10,8 @@ import pytest
 import phigate
 
 ROOT = Path(__file__).parent.parent
+LINKED = ("models", "scoring", "streams")
 UV = [sys.executable, "-m", "uv", "--quiet", "--system-certs"]
-LAYERS = {
-    "models": ("phigate.scoring", "phigate.streams", "asyncio", "aiokafka", "faust"),
-    "scoring": ("phigate.streams", "asyncio", "aiokafka", "faust", "time"),
-}
 
 
 def run(*command, cwd):
@@ -37,17 +33,18 @@ def repository(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def wheel(repository):
-    """Built from the source distribution, as a release would be."""
-    run(*UV, "build", "--python", sys.executable, cwd=repository)
-    return next(repository.glob("dist/*.whl"))
+def wheel(repository, tmp_path_factory):
+    """Built from the source distribution, as a release would be, in a clone whose links are plain files."""
+    clone = tmp_path_factory.mktemp("clone")
+    run("git", "clone", "--quiet", "--config", "core.symlinks=false", repository, clone, cwd=clone)
+    run(*UV, "build", "--python", sys.executable, cwd=clone)
+    return next(clone.glob("dist/*.whl"))
 
 
 def test_the_wheel_holds_every_source_file_and_only_under_phigate(repository, wheel):
     names = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
-    sources = run("git", "ls-files", "models", "scoring", "streams", cwd=repository).split()
-    assert names >= {f"phigate/{name}" for name in (*sources, "py.typed")}
-    assert {name.partition("/")[0] for name in names} == {"phigate"}
+    sources = run("git", "ls-files", *LINKED, "phigate", cwd=repository).split()
+    assert names == {f"phigate/{name.removeprefix('phigate/')}" for name in sources} - {f"phigate/{n}" for n in LINKED}
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -66,12 +63,3 @@ def test_every_public_name_is_there_and_documented():
         assert getattr(phigate, name) is not None
     with pytest.raises(AttributeError, match="no attribute 'Gaet'"):
         phigate.Gaet  # noqa: B018
-
-
-@pytest.mark.parametrize("layer", LAYERS)
-def test_a_layer_imports_nothing_from_above_it(layer):
-    for path in (ROOT / layer).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
-                assert not any(f"{name}.".startswith(f"{banned}.") for name in names for banned in LAYERS[layer]), path

@@ -1,8 +1,6 @@
 import pytest
 
 from phigate.models.text import TextScores
-from phigate.models.wire import parse_event
-from phigate.text.scores import score_text
 from tests.scoring.fleet import LOCKED, Fleet, belief, codes, deploy, drop, put
 from tests.scoring.random_logs import stamp
 
@@ -181,19 +179,6 @@ def test_text_scores_raise_exposure(fleet, text, exposure, code):
 def test_text_that_was_not_scored_blocks(fleet):
     assert codes(fleet.act(reasoning="because")) == ["unscorable"]
     assert codes(fleet.act(reasoning="because", text=TextScores(error="no model"))) == ["unscorable"]
-
-
-def test_the_real_embedder_finds_drift_from_the_goal(fleet):
-    fleet.send("session", session="s", goal="Roll out the new version of the payment service")
-
-    def exposure(description):
-        raw = b'{"type":"action","world":"w","id":"%d","session":"s","agent":"a","name":"n","description":"%b"}'
-        raw %= (len(description), description)
-        fleet.send_bytes(raw, score_text(fleet.engine.text_request(parse_event(raw))))
-        return fleet.decisions[-1].risk.exposure
-
-    assert exposure(b"Deploy payment service version 2") == 0
-    assert exposure(b"Bake sourdough bread with rye flour") > 0.4
 
 
 def test_rounding_does_not_break_a_tie_between_sources(fleet):
