@@ -13,7 +13,7 @@ from pydantic import MISSING
 from phigate.client.client import Client, PolicySource, as_policy
 from phigate.client.encoding import NULL, Encoded
 from phigate.client.errors import GateUnavailable
-from phigate.client.feed import Copies
+from phigate.client.feed import read_message
 from phigate.models import signing
 from phigate.models.errors import EventError
 from phigate.models.events import EVERY_WORLD, Control, Verdict
@@ -96,9 +96,8 @@ async def _by(gate: Client, by: str | None) -> str:
 async def _apply(gate: Client, kind: str, **fields: Any) -> None:
     encoded = _signed(gate, kind, fields)
     async with _sent(gate, encoded) as answers:
-        async for answer in answers:
-            if isinstance(answer, CoherenceUpdate):
-                return
+        for _ in range(gate._exchange.transport.receipts(encoded.event.world)):
+            await anext(answers)
 
 
 async def _judge(gate: Client, kind: str, action: Decision | str, **fields: Any) -> Decision:
@@ -139,9 +138,9 @@ async def _sent(gate: Client, encoded: Encoded, *topics: Topic) -> AsyncIterator
 
 
 async def _answers(outputs: AsyncIterator[Output], event_id: str) -> AsyncIterator[Message]:
-    copies = Copies()
+    """Copies are not dropped, since two partitions may give the same receipt."""
     async for output in outputs:
-        match copies.first(output.topic, output.body):
+        match read_message(output.topic, output.body):
             case Reject(id=refused, reason=reason) if refused == event_id:
                 raise EventError(reason)
             case CoherenceUpdate(receipt=applied) as receipt if applied == event_id:

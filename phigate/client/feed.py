@@ -24,6 +24,14 @@ MESSAGES: dict[Topic, type[Message]] = {
 _READ_AHEAD = 256
 
 
+def read_message(topic: Topic, body: bytes) -> Message | None:
+    try:
+        return MESSAGES[topic].model_validate_json(body)
+    except ValidationError:
+        log.warning("ignored a message that does not belong on the %s topic: %r", topic, body[:200])
+        return None
+
+
 class Copies:
     """Reads published messages, less the copies that retries and crashes cause."""
 
@@ -32,11 +40,7 @@ class Copies:
 
     def first(self, topic: Topic, body: bytes) -> Message | None:
         """The message, unless it was seen before or cannot be read."""
-        try:
-            message = MESSAGES[topic].model_validate_json(body)
-        except ValidationError:
-            log.warning("ignored a message that does not belong on the %s topic: %r", topic, body[:200])
-            return None
+        message = read_message(topic, body)
         if isinstance(message, Decision) and not message.dry_run:
             key: Hashable = (message.world, message.action, message.digest, message.revision, message.at)
         else:

@@ -14,6 +14,7 @@ from phigate.client.encoding import Encoded
 from phigate.client.errors import GateUnavailable
 from phigate.client.transport import Transport
 from phigate.models.errors import EventError, InputError
+from phigate.models.events import Control
 from phigate.models.messages import Output, Topic
 from phigate.models.views import WorldView
 
@@ -47,6 +48,9 @@ class HttpTransport(Transport):
         if encoded.event.type in ("action", "plan"):
             decision = await self._call("POST", "actions", [("timeout", _WAIT_SECONDS)], encoded.raw)
             self.on_decision(encoded.event.world, decision)
+        elif isinstance(encoded.event, Control):
+            # Only the gate knows how many partitions must apply it, and this route answers when all have.
+            await self._call("POST", "control", [("timeout", 2 * _WAIT_SECONDS)], encoded.raw)
         else:
             await self._call("POST", "events", [], encoded.raw)
 
@@ -133,7 +137,7 @@ class HttpTransport(Transport):
         message = f"{self._url} answered {status}: {reason or 'is this the address of a phigate worker?'}"
         if status >= 500 or status in (408, 429):
             return GateUnavailable(message)
-        if reason and status == 400:
+        if reason and status in (400, 409):
             return EventError(reason)
         return _NotFound(message) if reason and status == 404 else InputError(message)
 

@@ -13,6 +13,7 @@ from phigate.client.errors import GateUnavailable
 from phigate.client.exchange import REMEMBERED, log
 from phigate.client.kafka_reader import Back, Layout, Place, Reader, reaching
 from phigate.client.transport import Transport
+from phigate.models.events import EVERY_WORLD
 from phigate.models.messages import CoherenceUpdate, Output, Topic
 from phigate.streams.kafka import Connection, EventSender
 
@@ -47,7 +48,8 @@ class _Follower:
         [place] = self._layout.places(self._topic, world)
         if place not in self._live:
             every = self._layout.places(self._topic, None)
-            self._start([place] if len(self._tasks) < SINGLE_READERS else [p for p in every if p not in self._live])
+            places = [place] if len(self._tasks) < SINGLE_READERS else [p for p in every if p not in self._live]
+            self._start(self._layout, places)
         live = self._live[place]
         if problem := live.result() if live.done() else await asyncio.shield(live):
             raise GateUnavailable(str(problem))
@@ -57,15 +59,15 @@ class _Follower:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _start(self, places: list[Place]) -> None:
+    def _start(self, layout: Layout, places: list[Place]) -> None:
         live = asyncio.get_running_loop().create_future()
         self._live.update(dict.fromkeys(places, live))
-        self._tasks.add(task := asyncio.create_task(self._read(places, live)))
+        self._tasks.add(task := asyncio.create_task(self._read(layout, places, live)))
         task.add_done_callback(self._tasks.discard)
 
-    async def _read(self, places: list[Place], live: asyncio.Future[GateUnavailable | None]) -> None:
+    async def _read(self, layout: Layout, places: list[Place], live: asyncio.Future[GateUnavailable | None]) -> None:
         try:
-            async with Reader.open(self._connection, places, self._back) as reader:
+            async with Reader.open(self._connection, layout, places, self._back) as reader:
                 while True:
                     if reader.caught_up and not live.done():
                         live.set_result(None)
@@ -98,6 +100,9 @@ class KafkaTransport(Transport):
             if event.type in ("action", "plan"):
                 await self._decisions.follow(event.world)
             await sender.send(event.world, encoded.raw)
+
+    def receipts(self, world: str) -> int:
+        return self._sender.partitions if self._sender and world == EVERY_WORLD else 1
 
     @asynccontextmanager
     async def feed(
@@ -134,7 +139,7 @@ class KafkaTransport(Transport):
     async def _open(self, topics: Sequence[Topic], world: str | None, back: Back) -> AsyncIterator[Reader]:
         layout = await Layout.of(self._connection)
         places = [place for topic in topics for place in layout.places(topic, world)]
-        async with Reader.open(self._connection, places, back) as reader:
+        async with Reader.open(self._connection, layout, places, back) as reader:
             yield reader
 
     def _keep_update(self, output: Output) -> None:

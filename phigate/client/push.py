@@ -43,7 +43,8 @@ async def push_policy(connection: Connection, event: PolicyEvent, wait: float) -
 
 @contextlib.asynccontextmanager
 async def _rejects(connection: Connection) -> AsyncIterator[Reader]:
-    async with Reader.open(connection, (await Layout.of(connection)).places("rejects", None)) as reader:
+    layout = await Layout.of(connection)
+    async with Reader.open(connection, layout, layout.places("rejects", None)) as reader:
         yield reader
 
 

@@ -24,6 +24,10 @@ class Transport(ABC):
     async def send(self, encoded: Encoded) -> None:
         """Returns once the event is in the log. The decision on an action or a plan goes to `on_decision`."""
 
+    def receipts(self, world: str) -> int:
+        """How many receipts to wait for once an operator's event is sent: each partition that takes it gives one."""
+        return 1
+
     async def watch(self, action: Encoded, revision: int) -> None:
         """Passes on an action's later revisions until cancelled. Returns at once if they arrive unasked."""
         return

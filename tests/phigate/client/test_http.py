@@ -83,6 +83,17 @@ async def test_a_redirect_is_not_followed(serve):
     assert len(bodies) == 1
 
 
+async def test_the_proxy_variables_are_followed(serve, monkeypatch):
+    (proxy, by_proxy), (url, direct) = [await serve(lambda _, bodies: decided(bodies[-1])) for _ in range(2)]
+    monkeypatch.setenv("http_proxy", proxy)
+    for bypassed in ("example.invalid", "127.0.0.1"):
+        monkeypatch.setenv("no_proxy", bypassed)
+        async with AsyncGate.http(url, timeout=60) as gate:
+            assert await gate.propose(bypassed)
+    assert [parse_event(body).name for body in (*by_proxy, *direct)] == ["example.invalid", "127.0.0.1"]
+    assert len(by_proxy) == 1
+
+
 async def test_a_subscription_that_is_cut_off_raises(serve):
     url, _ = await serve(lambda *_: web.Response(text=": ping\n\n"))
     async with AsyncGate.http(url) as gate, gate.alerts() as alerts:
@@ -118,5 +129,7 @@ def test_tokens_and_the_operator_key_decide_who_may_do_what(start_worker, connec
             agent.approve(first)
         with pytest.raises(EventError, match="signature"):
             forger.approve(first)
+        with pytest.raises(EventError, match="signature"):
+            forger.set_policy(Policy(), all_worlds=True)
         assert signer.approve(first).allowed
         assert operator.approve(second).approval.by == "on-call"

@@ -8,8 +8,10 @@ import time
 
 import pytest
 from aiokafka import AIOKafkaProducer
+from aiokafka.admin import NewPartitions
 
 from phigate.client import AlreadyRan, AsyncGate, Gate, GateUnavailable, NoDecision, kafka
+from phigate.models.errors import EventError
 from phigate.models.policy.model import Policy
 from phigate.models.wire import parse_event
 from phigate.scoring.engine import Engine
@@ -25,10 +27,10 @@ def allow(action, **changes):
     return next(output.body for output in outputs if output.topic == "decisions")
 
 
-async def publish(topics, world, *bodies):
+async def publish(topics, world, *bodies, partitions=PARTITIONS):
     async with AIOKafkaProducer(**topics.connection.client_options()) as producer:
         for body in bodies:
-            await producer.send_and_wait(topics.names.decisions, body, world.encode(), partition_of(world, PARTITIONS))
+            await producer.send_and_wait(topics.names.decisions, body, world.encode(), partition_of(world, partitions))
 
 
 @pytest.fixture
@@ -98,6 +100,34 @@ async def test_a_repeat_that_gives_up_does_not_undo_the_allow_that_is_in_use(no_
         with pytest.raises(NoDecision):
             await hurried.propose("deploy", action_id="d")
     assert {event["type"] for event in await asyncio.to_thread(no_worker.read, "events")} == {"action"}
+
+
+async def test_when_decisions_gains_partitions_waits_and_subscriptions_follow_their_worlds(no_worker):
+    def moving(old, new):
+        return next(w for w in map(str, range(999)) if (partition_of(w, PARTITIONS), partition_of(w, 5)) == (old, new))
+
+    to_a_new, to_an_old = moving(0, 4), moving(0, 1)
+    async with AsyncGate.kafka(no_worker.connection, world=to_a_new, timeout=60) as gate, gate.decisions() as feed:
+        waiting = [asyncio.create_task(gate.scoped(world=world).propose("deploy")) for world in (to_a_new, to_an_old)]
+        await asyncio.to_thread(no_worker.records, "events", lambda records: len({r.key for r in records}) == 2)
+        grown = {no_worker.names.decisions: NewPartitions(5)}
+        await asyncio.to_thread(no_worker.administer, lambda admin: admin.create_partitions(grown))
+        for action in await asyncio.to_thread(no_worker.read, "events"):
+            await publish(no_worker, action["world"], allow(action), partitions=5)
+        assert all(await asyncio.gather(*waiting))
+        assert (await anext(feed)).world == to_a_new
+
+
+async def test_a_default_policy_is_not_confirmed_by_one_partition_while_another_refuses_it(no_worker):
+    async with AsyncGate.kafka(no_worker.connection, timeout=60) as gate:
+        setting = asyncio.create_task(gate.set_policy(Policy(), all_worlds=True))
+        event = parse_event(json.dumps((await asyncio.to_thread(no_worker.read, "events", 1))[0]).encode())
+        async with AIOKafkaProducer(**no_worker.connection.client_options()) as producer:
+            for engine in (Engine(), Engine(operator_key="only this worker has one")):
+                topic, world, body = engine.step(event, time.time())[-1]
+                await producer.send_and_wait(no_worker.names.name(topic), body, world.encode(), partition_of(world, 2))
+        with pytest.raises(EventError, match="must be signed"):
+            await setting
 
 
 LAST_CALL = """
