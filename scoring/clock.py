@@ -5,7 +5,6 @@ something is published, and never what is decided.
 """
 
 from bisect import bisect_left
-from functools import partial
 from heapq import heappop
 from math import inf
 
@@ -16,6 +15,7 @@ from phigate.scoring.coherence import world_coherence
 from phigate.scoring.state.tables import SWEEP_SECONDS
 from phigate.scoring.world.claims import dissent
 from phigate.scoring.world.edges import Edge
+from phigate.scoring.world.history import IDS
 from phigate.scoring.world.world import Timer, World
 
 _DECAY_TICK_SECONDS = 10
@@ -34,14 +34,11 @@ def advance(world: World, now: float, out: list[Output]) -> None:
             _move_to(world, max(timer[0], world.now))
             _fire(world, timer, out)
     _move_to(world, now)
-    forgotten_before = now - world.policy.retention.ids
-    if world.history.oldest and world.history.oldest[0][0] < forgotten_before:
-        world.history.expire(forgotten_before, world.policy.retention.ids, partial(lifecycle.outlives_its_id, world))
-    world.sessions.expire(now)
-    world.agents.expire(now)
     if sweep:
         for spec, key, record in world.tables.sweep():
-            if spec.on_expiry is not None:
+            if spec is IDS:
+                lifecycle.window_ended(world, str(key), record)
+            elif spec.on_expiry is not None:
                 spec.on_expiry(world, key, record)
 
 
@@ -80,7 +77,7 @@ def _is_live(world: World, timer: Timer) -> bool:
     due, kind, step, entity, attribute = timer
     match kind:
         case "lease":
-            return step in world.undos.by_step and world.undos.by_step[step].held_until is not None
+            return step in world.undos.open and world.undos.open[step].held_until == due
         case "suspension":
             return bool(_suspended_until(world, entity, due))
         case "fork":
@@ -92,7 +89,7 @@ def _fire(world: World, timer: Timer, out: list[Output]) -> None:
     due, kind, step, entity, attribute = timer
     match kind:
         case "lease":
-            lifecycle.lease_ran_out(world, world.undos.by_step[step], out)
+            lifecycle.lease_ran_out(world, world.undos.open[step], out)
         case "suspension" if entity in world.undos.holders:  # it may not be deleted at all
             world.renew_edges(entity)
         case "suspension":

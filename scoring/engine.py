@@ -17,7 +17,7 @@ from phigate.models.wire import InvalidEvent, digest, digest_of, encode_event
 from phigate.scoring import clock, outputs, step
 from phigate.scoring.rules import halts, memory
 from phigate.scoring.rules.fleet import FleetAccess, LocalCounts
-from phigate.scoring.state import records, upgrade
+from phigate.scoring.state import format_1, records
 from phigate.scoring.state.encoding import require_readable
 from phigate.scoring.state.policies import PAST_DEFAULTS, PastDefault
 from phigate.scoring.state.store import Change, DictStore, Readable, write
@@ -78,8 +78,8 @@ class Engine:
         world = self.worlds.find(event.world)
         request = step.text_request(world, event, self._policy_of(world))
         if request is not None and world is not None and now is not None:
-            seen, now = world.history.seen.get(event.id), max(now, world.now)
-            if seen is not None and seen[0] >= now - self._policy_of(world).retention.ids:
+            seen, now = world.history.get(event.id), max(now, world.now)
+            if seen is not None and seen.since >= now - self._policy_of(world).retention.ids:
                 return None
         return request
 
@@ -135,7 +135,7 @@ class Engine:
 
     def decision(self, world: str, action_id: str) -> bytes | None:
         """The latest decision on an action, while its id is kept."""
-        decided = self.worlds[world].history.actions.get(action_id) if world in self.worlds else None
+        decided = self.worlds[world].history.action(action_id) if world in self.worlds else None
         return None if decided is None else decided.decision
 
     def halts(self) -> list[HaltView]:
@@ -181,7 +181,7 @@ class Engine:
 
     def restored(self) -> None:
         """Opens the records that `load` took in."""
-        for changes in upgrade.changes(self._own_store, self._first_policy):
+        for changes in format_1.upgrade(self._own_store, self._first_policy):
             write(self._own_store, changes)
         self._open()
 
@@ -199,7 +199,7 @@ class Engine:
     def _authorise(self, event: Control, key: bytes | str, now: float) -> None:
         world = self.fleet if event.world == EVERY_WORLD else self.worlds.find(event.world)
         signing.verify(event, key, now if world is None else max(now, world.now))
-        if world is not None and event.id in world.history.seen:
+        if world is not None and world.history.get(event.id) is not None:
             raise EventError(f"id: {event.id} was already used, and a signed event is accepted only once")
 
     def _step_world(self, event: Event, now: float, text: TextScores | None, out: list[Output]) -> None:

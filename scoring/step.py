@@ -28,8 +28,8 @@ def apply(world: World, event: events.Event, text: TextScores | None, fleet: Fle
     """Applies an event to a world whose clock has moved. Returns False for a repeat."""
     canonical = content(event)
     digest = digest_of(canonical)
-    if (seen := world.history.seen.get(event.id)) is not None:
-        if seen[2] != digest:
+    if (seen := lifecycle.recall(world, event.id)) is not None:
+        if seen.digest != digest:
             raise EventError(f"id: {event.id} was already used in {world.name} for other content")
         if event.type == "action":
             lifecycle.repeat(world, event, out)
@@ -91,7 +91,7 @@ def adopt(world: World, policy: Policy) -> None:
 
 def text_request(world: World | None, action: events.Action, policy: Policy | None = None) -> TextRequest | None:
     """The text that must be scored before this action can be decided. `policy` is the one that it will meet."""
-    session = world.sessions.by_name.get(action.session) if world is not None else None
+    session = world.sessions.get(action.session) if world is not None else None
     request = decision.text_request(action, session.goal if session is not None else None)
     policy = policy or (world.policy if world is not None else None)
     if request is not None and policy is not None and (tool := policy.tool(action.name)) is not None:
@@ -109,16 +109,14 @@ def _update_session(world: World, event: events.Session) -> None:
         session.goal, session.unrelated_calls, session.shortfall = event.goal, 0, 0.0
     if event.branch is not None:
         session.branch = event.branch
-    if session.closed != event.close:
-        session.closed = event.close
-        world.sessions.watch(event.session)
+    session.closed = event.close
 
 
 def _require_session(world: World, event: events.Session | events.UserMessage | events.Action) -> None:
     """Raises EventError unless the event may use its session, or open it."""
-    session = world.sessions.by_name.get(event.session)
+    session = world.sessions.get(event.session)
     if session is None:
-        if len(world.sessions.by_name) >= world.policy.limits.sessions:
+        if len(world.sessions) >= world.policy.limits.sessions:
             raise EventError(f"session: the world is at its limit of {world.policy.limits.sessions} sessions")
     elif event.sender is not None and session.agent not in (None, event.sender):
         raise EventError(f"session: {event.session} is another agent's")

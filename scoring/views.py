@@ -73,7 +73,7 @@ def contradiction_views(world: World, limit: int = 100) -> list[ContradictionVie
 
 def recent_decisions(world: World, limit: int = 50) -> list[bytes]:
     """The latest decisions, newest first."""
-    return [decided.decision for decided in islice(reversed(world.history.actions.values()), limit)]
+    return [decided.decision for decided in islice(world.history.latest(), limit)]
 
 
 def _troubled_entities(world: World, violations: Iterable[tuple[Ledger, Group]]) -> set[str]:

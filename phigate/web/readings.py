@@ -43,7 +43,7 @@ def _decision(engine: Engine, world: str, action: str) -> bytes:
 
 
 def _proposal(engine: Engine, world: str, action: str) -> bytes:
-    decided = _find(engine, world).history.actions.get(action)
+    decided = _find(engine, world).history.action(action)
     if decided is None or decided.state != State.BLOCKED or decided.content is None:
         raise Refusal(HTTPStatus.NOT_FOUND, f"the world {world!r} has no action {action!r} that can be approved")
     return decided.content

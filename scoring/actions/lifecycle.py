@@ -52,7 +52,7 @@ from phigate.scoring.actions.decision import Proposal, Review, judge
 from phigate.scoring.rules import rulebook
 from phigate.scoring.rules.fleet import FleetAccess
 from phigate.scoring.world import effects, endings
-from phigate.scoring.world.history import Decided
+from phigate.scoring.world.history import IDS, Decided, Seen
 from phigate.scoring.world.undo import Undo
 from phigate.scoring.world.world import World
 
@@ -76,13 +76,14 @@ class Run(NamedTuple):
 
     world: World
     id: str
+    seen: Seen
     decided: Decided
     outcome: Outcome | None
     out: list[Output]
 
     @property
     def undo(self) -> Undo | None:
-        return self.world.undos.by_step.get(self.decided.step)
+        return self.world.undos.get(self.decided.step)
 
     @property
     def action(self) -> Action | None:
@@ -196,7 +197,7 @@ def decide(
         decided.deadline = action.deadline.timestamp() if action.deadline is not None else None
     if state is State.BLOCKED or (state is not State.DRY_RUN and _has_consequences(world, action)):
         decided.content = bytes(memoryview(proposal.content))
-    world.history.record(action.id, proposal.digest, decided, world.now + lease)
+    world.history.remember(action.id, proposal.digest, world.now + lease, decided)
     out.append(Output("decisions", world.name, decided.decision))
     if state is State.BLOCKED and "ask" in judgement.decision:
         out.append(people.ask_alert(world, judgement.decision))
@@ -219,7 +220,7 @@ def approve(world: World, fleet: FleetAccess, event: Approve, out: list[Output])
     deadline = None if decided.deadline is None else datetime.fromtimestamp(decided.deadline, UTC)
     delivery = {"deadline": deadline, "wait_until": people.wait_until(seen), "traceparent": seen.get("traceparent")}
     action = action.model_copy(update=delivery)
-    proposal = Proposal(action, decided.content or b"", world.history.seen[action.id][2], decided.text)
+    proposal = Proposal(action, decided.content or b"", run.seen.digest, decided.text)
     decide(world, fleet, proposal, out, Review(event, seen))
 
 
@@ -255,14 +256,25 @@ def lease_ran_out(world: World, undo: Undo, out: list[Output]) -> None:
     _move(_run(world, undo.action, None, out), _LEASE_RAN_OUT)
 
 
-def outlives_its_id(world: World, decided: Decided) -> bool:
-    """An action's window for ids has passed. Time settles no doubt, so it stays while its effects are in doubt."""
-    if (undo := world.undos.by_step.get(decided.step)) is None:
-        return False
+def recall(world: World, event_id: str) -> Seen | None:
+    """What a step knows of an id. Expired ids are swept each minute, and this does not wait for that."""
+    ids = world.table(IDS)
+    if (seen := ids.peek(event_id)) is not None and ids.get(event_id) is None:
+        ids.delete(event_id)
+        window_ended(world, event_id, seen)
+        return ids.get(event_id)
+    return seen
+
+
+def window_ended(world: World, event_id: str, seen: Seen) -> None:
+    """An id has expired. Time settles no doubt, so an action gets more windows while its effects are in doubt."""
+    if seen.decided is None or (undo := world.undos.get(seen.decided.step)) is None:
+        return
     if world.is_in_doubt(undo):
-        return True
-    endings.forget(world, undo)
-    return False
+        since = world.now - (world.now - seen.since) % world.policy.retention.ids
+        world.history.remember(event_id, seen.digest, since, seen.decided)
+    else:
+        endings.forget(world, undo)
 
 
 def _move(run: Run, transition: Transition) -> None:
@@ -276,9 +288,9 @@ def _move(run: Run, transition: Transition) -> None:
 
 
 def _run(world: World, action_id: str, outcome: Outcome | None, out: list[Output]) -> Run:
-    if action_id not in world.history.actions:
+    if (seen := recall(world, action_id)) is None or seen.decided is None:
         raise EventError(f"action: {world.name} has no action {action_id}, or it is past the window for ids")
-    return Run(world, action_id, world.history.actions[action_id], outcome, out)
+    return Run(world, action_id, seen, seen.decided, outcome, out)
 
 
 def _reviewed(world: World, event: Verdict, out: list[Output]) -> tuple[Run, dict[str, Any]]:

@@ -50,7 +50,8 @@ class _Reading:
         self._call = Call(world, action, tool, Sight())
         self._scope = self._call.scope if success is None else self._call.scope | {"result": success.result}
         # A read may have been answered the moment it was allowed, so a slow one must not erase what was written since.
-        self._observed = world.history.seen[action.id][0] if tool.read_only else world.now
+        seen = world.history.get(action.id) if tool.read_only else None
+        self._observed = world.now if seen is None else seen.since
         self.claimed: list[str] = []
         self.problem: str | None = None
 

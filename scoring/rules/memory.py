@@ -39,7 +39,7 @@ class Owner(NamedTuple):
         return f"{self.opened:.3f}/{self.name}" if self.name else ""
 
     def has_ended(self, world: World) -> bool:
-        account = (world.sessions if self.scope == "session" else world.agents).by_name.get(self.name)
+        account = (world.sessions if self.scope == "session" else world.agents).get(self.name)
         return account is None or account.opened != self.opened
 
 

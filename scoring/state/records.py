@@ -1,4 +1,4 @@
-"""The stored form of a world: a small record for each attribute, edge and id, so a write costs what it touched.
+"""The stored form of a world: a small record for each attribute and edge, so a write costs what it touched.
 
 A key is the JSON array `[world, kind, ...]`, and a value the array `[FORMAT, ...]`. The kinds and their values:
 
@@ -8,32 +8,26 @@ A key is the JSON array `[world, kind, ...]`, and a value the array `[FORMAT, ..
     edge      dependent, relation, upstream   [when, since, suspended], writer
     node      entity                      step of last change, step of last verification
     branch    name                        parent, origin, assumptions
-    session   name                        last active, spent, spent at, agent, goal, branch, closed, spent on, drift,
-                                          opened
-    agent     name                        the same, for a budget per agent
-    id        id                          window start, digest; for an action also its Decided fields
-    undo      step                        action, held until, unknown since, failed, cells, edges, set aside, derived
+    undo      step                        `Undo.row`, while it is open
 
-A claim is the array of `Claim.row`. Any change to this needs a new FORMAT, and `restore` must go on reading the old.
+These are in memory while the world is in use. What grows with events is in tables, which tables.py reads on demand.
+A claim is the array of `Claim.row`. Any change to this needs a new FORMAT, and an upgrade from the old.
 """
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from sys import intern
 from typing import Any, NamedTuple
 
 import orjson
 
 from phigate.models.policy.model import Policy
-from phigate.models.text import TextScores
-from phigate.scoring import format_1
 from phigate.scoring.state import policies
 from phigate.scoring.state.encoding import FORMAT, Row, fields_of, span, to_bytes
 from phigate.scoring.state.tables import Tables
 from phigate.scoring.world.branches import Branch
-from phigate.scoring.world.claims import Cell, Claim
+from phigate.scoring.world.claims import Claim, cell_of, rows_of
 from phigate.scoring.world.edges import Edge, Node, Terms
-from phigate.scoring.world.history import Decided
-from phigate.scoring.world.sessions import Session
 from phigate.scoring.world.undo import Undo
 from phigate.scoring.world.world import Contradiction, World
 
@@ -77,7 +71,7 @@ def _claims(world: World, key: Any) -> Value:
     if not cell and writer is None:
         return None
     contradiction = world.contradictions.get(entity, {}).get(attribute)
-    return FORMAT, _rows(cell), writer, contradiction and (contradiction.since, contradiction.forked)
+    return FORMAT, rows_of(cell), writer, contradiction and (contradiction.since, contradiction.forked)
 
 
 def _edge(world: World, key: Any) -> Value:
@@ -98,47 +92,9 @@ def _branch(world: World, key: Any) -> Value:
     return FORMAT, branch.parent, branch.origin, assumptions
 
 
-def _session(world: World, key: Any) -> Value:
-    if (it := (world.sessions if key[0] == "session" else world.agents).by_name.get(key[1])) is None:
-        return None
-    return (
-        FORMAT,
-        it.active,
-        it.spent,
-        it.spent_at,
-        it.agent,
-        it.goal,
-        it.branch,
-        it.closed,
-        it.spent_on,
-        it.unrelated_calls,
-        it.shortfall,
-        it.opened,
-    )
-
-
-def _id(world: World, key: Any) -> Value:
-    if (seen := world.history.seen.get(key[1])) is None:
-        return None
-    since, event_id, digest = seen
-    if (it := world.history.actions.get(event_id)) is None:
-        return FORMAT, since, digest
-    decision, content = orjson.Fragment(it.decision), it.content and orjson.Fragment(it.content)
-    text = it.text and tuple(it.text)
-    return FORMAT, since, digest, decision, it.agent, it.name, it.state, it.step, content, it.deadline, text, it.marks
-
-
 def _undo(world: World, key: Any) -> Value:
-    if (undo := world.undos.by_step.get(key[1])) is None:
-        return None
-    cells = [(*about, _rows(cell), writer) for about, (cell, writer) in undo.cells.items()]
-    edges = [(*edge, terms and tuple(terms), writer) for edge, (terms, writer) in undo.edges.items()]
-    set_aside = [(*about, claim and claim.row()) for about, claim in undo.set_aside.items()]
-    return FORMAT, undo.action, undo.held_until, undo.unknown_since, undo.failed, cells, edges, set_aside, undo.derived
-
-
-def _rows(cell: Cell) -> list[Any]:
-    return list(map(Claim.row, cell))
+    undo = world.undos.open.get(key[1])
+    return None if undo is None else (FORMAT, *undo.row())
 
 
 _VALUES: dict[str | int, Callable[[World, Any], Value]] = {
@@ -148,9 +104,6 @@ _VALUES: dict[str | int, Callable[[World, Any], Value]] = {
     "edge": _edge,
     "node": _node,
     "branch": _branch,
-    "session": _session,
-    "agent": _session,
-    "id": _id,
     "undo": _undo,
 }
 
@@ -158,36 +111,66 @@ _VALUES: dict[str | int, Callable[[World, Any], Value]] = {
 def restore(tables: Tables, default_policy: Callable[[int], Policy]) -> World:
     """The world that the store holds. `default_policy` gives the default policy of a generation."""
     name, layers = tables.world, tables.layers
-    own, policy = layers.get(key_bytes(name, "world")), layers.get(key_bytes(name, "policy"))
-    header = _Header(*fields_of(own)) if own else _Header()
+    header, policy = _header(tables), layers.get(key_bytes(name, "policy"))
     world = World(tables, policies.loaded(*fields_of(policy)) if policy else default_policy(header.generation), 0.0)
     world.has_own_policy = policy is not None
-    _restore_header(world, header)
-    journal = world.journal
-    edges: list[tuple[Edge, list[Any] | None, int | None]] = []
-    for kind in _VALUES.keys() - {"world", "policy"}:
+    _set_header(world, header)
+
+    def stored(kind: str) -> Iterator[tuple[list[Any], list[Any]]]:
         for key, value in layers.range(*span(name, kind)):
-            about, fields = orjson.loads(key)[2:], fields_of(value)
-            if value.startswith(b"[1,"):
-                fields = format_1.upgrade(str(kind), fields)
-            if kind == "edge":
-                edges.append((Edge(*about), fields[0], fields[1]))
-            else:
-                _restore_record(world, str(kind), about, fields)
-            journal.clear()
-    for edge, terms, writer in edges:
-        if terms is not None:
-            world.graph.add(edge, Terms(*terms), world.values(edge.upstream) if terms[0] else _exists(world, edge))
+            yield orjson.loads(key)[2:], fields_of(value)
+            world.journal.clear()
+
+    for (entity, attribute), (rows, writer, contradiction) in stored("claims"):
+        if rows:
+            world.entities.setdefault(entity, {})[intern(attribute)] = cell_of(rows)
         if writer is not None:
-            world.graph.set_writer(edge, writer)
-    world.history.actions = dict(sorted(world.history.actions.items(), key=lambda item: item[1].step))
-    for _, undo in sorted(world.undos.by_step.items(), reverse=True):
-        if undo.in_doubt:
-            world.undos.hold(undo)
+            world.undos.set_writer(entity, attribute, writer)
+        if contradiction is not None:
+            world.contradictions.setdefault(entity, {})[attribute] = Contradiction(*contradiction)
+    for (entity,), fields in stored("node"):
+        world.graph.nodes[entity] = Node(*fields)
+    for edge, (terms, writer) in stored("edge"):
+        world.add_edge(Edge(*edge), terms and Terms(*terms), writer)
+    for (branch,), fields in stored("branch"):
+        world.branches.put(branch, _branch_of(*fields))
+    for (step,), fields in stored("undo"):
+        world.undos.replace(step, Undo.of(*fields))
     world.reindex()
     world.violations.critical_flips.clear()
-    journal.clear()
     return world
+
+
+def refresh(world: World, keys: Iterable[bytes]) -> bool:
+    """Makes a world what `restore` would, given the keys in which it differs from the store, and at their cost.
+
+    Returns False, with nothing done, if its policy is among the differences.
+    """
+    tables, changed = world.tables, defaultdict[str, dict[Any, Any]](dict)
+    for key in keys:
+        _, kind, *about = orjson.loads(key)
+        if kind in _VALUES:
+            value = tables.layers.get(key)
+            changed[kind][tuple(about)] = value and fields_of(value)
+    header = _header(tables)
+    if "policy" in changed or (header.generation != world.generation and not world.has_own_policy):
+        return False
+    tables.refresh()
+    _set_header(world, header)
+    world.freshness.advance(world.now)
+    for (name,), fields in changed["branch"].items():
+        world.branches.replace(name, fields and _branch_of(*fields).rated(world.policy))
+    claims = {about: fields or ((), None, None) for about, fields in changed["claims"].items()}
+    edges = {Edge(*edge): fields or (None, None) for edge, fields in changed["edge"].items()}
+    world.replace(
+        {about: (cell_of(rows), writer, it and Contradiction(*it)) for about, (rows, writer, it) in claims.items()},
+        {edge: (terms and Terms(*terms), writer) for edge, (terms, writer) in edges.items()},
+        {entity: fields or (0, 0) for (entity,), fields in changed["node"].items()},
+        {step: fields and Undo.of(*fields) for (step,), fields in changed["undo"].items()},
+    )
+    world.violations.critical_flips.clear()
+    world.journal.clear()
+    return True
 
 
 class _Header(NamedTuple):
@@ -199,51 +182,17 @@ class _Header(NamedTuple):
     backlog: bool = False
 
 
-def _restore_header(world: World, header: _Header) -> None:
+def _header(tables: Tables) -> _Header:
+    own = tables.layers.get(key_bytes(tables.world, "world"))
+    return _Header(*fields_of(own)) if own else _Header()
+
+
+def _set_header(world: World, header: _Header) -> None:
     world.now, world.active, world.step, world.generation = header.now, header.active, header.step, header.generation
     world.published = header.published and tuple(header.published)
     world.tables.now, world.tables.backlog = header.now, header.backlog
 
 
-def _exists(world: World, edge: Edge) -> dict[str, Any]:
-    """An edge with no condition only asks whether its upstream has any attribute."""
-    return world.entities.get(edge.upstream, {})
-
-
-def _restore_record(world: World, kind: str, about: list[Any], fields: list[Any]) -> None:
-    match kind:
-        case "claims":
-            entity, attribute = about[0], intern(about[1])
-            rows, writer, contradiction = fields
-            if rows:
-                world.entities.setdefault(entity, {})[attribute] = _cell(rows)
-            if writer is not None:
-                world.undos.set_writer(entity, attribute, writer)
-            if contradiction is not None:
-                world.contradictions.setdefault(entity, {})[attribute] = Contradiction(*contradiction)
-        case "id":
-            world.history.remember(about[0], fields[1], fields[0])
-            if len(fields) > 2:
-                decision, agent, name, state, step, content, deadline, text, marks = fields[2:]
-                content, text = content and to_bytes(content), text and TextScores(*text)
-                decided = Decided(to_bytes(decision), agent, name, state, step, content, deadline, text, marks)
-                world.history.actions[about[0]] = decided
-        case "undo":
-            *life, cells, edges, set_aside, derived = fields
-            undo = world.undos.by_step[about[0]] = Undo(about[0], *life)
-            undo.derived = [tuple(key) for key in derived]
-            undo.cells = {(entity, attribute): (_cell(rows), writer) for entity, attribute, rows, writer in cells}
-            undo.edges = {Edge(*edge): (terms and Terms(*terms), writer) for *edge, terms, writer in edges}
-            undo.set_aside = {(entity, name, source): row and Claim(*row) for entity, name, source, row in set_aside}
-        case "branch":
-            parent, origin, rows = fields
-            assumptions = {entity: {k: Claim(*row) for k, row in claims.items()} for entity, claims in rows.items()}
-            world.branches.put(about[0], Branch(parent, origin and tuple(origin), assumptions))
-        case "session" | "agent":
-            (world.sessions if kind == "session" else world.agents).by_name[about[0]] = Session(*fields)
-        case "node":
-            world.graph.nodes[about[0]] = Node(*fields)
-
-
-def _cell(rows: list[list[Any]]) -> Cell:
-    return tuple([Claim(row[0], intern(row[1]), row[2], row[3], intern(row[4]), *row[5:]) for row in rows])
+def _branch_of(parent: str, origin: Any, rows: dict[str, Any]) -> Branch:
+    assumptions = {entity: {k: Claim(*row) for k, row in claims.items()} for entity, claims in rows.items()}
+    return Branch(parent, origin and tuple(origin), assumptions)

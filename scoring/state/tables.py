@@ -99,6 +99,10 @@ class Table(Generic[R]):
         expiry, tables = self._spec.expiry(record), self._tables
         return None if expiry is not None and expiry[0] < tables.now - tables.windows[expiry[1]] else record
 
+    def peek(self, key: RecordKey) -> R | None:
+        """The record, even if it has expired, as long as it has not left the store."""
+        return self._live[key] if key in self._live else self._read(key)
+
     def put(self, key: RecordKey, record: R | None) -> None:
         """Adds or replaces a record, or notes that it has changed."""
         before = self._live[key] if key in self._live else self._read(key)
@@ -130,25 +134,27 @@ class Table(Generic[R]):
         self, index: str, *prefix: str | int, reverse: bool = False, after: Parts | None = None
     ) -> Iterator[tuple[Any, R]]:
         """As `items`, in the order of an index. `after` is the place in the index of the last record of a page."""
+        for key in self.keys(index, *prefix, reverse=reverse, after=after):
+            if (record := self.get(key)) is not None:
+                yield key, record
+
+    def keys(self, index: str, *prefix: str | int, reverse: bool = False, after: Parts | None = None) -> Iterator[Any]:
+        """The keys alone, with those of records that have expired and not yet left the store."""
         name = self._tables.world, f"{self._spec.name}/{index}"
         start, stop = span(*name, *prefix)
         if after is not None:
             first, last = span(*name, *after)
             start, stop = (start, min(stop, first)) if reverse else (max(start, last), stop)
-        for stored, _ in self._range((start, stop), reverse):
-            if (record := self.get(key := _key_of(orjson.loads(stored)[-1]))) is not None:
-                yield key, record
+        return (_key_of(orjson.loads(stored)[-1]) for stored, _ in self._range((start, stop), reverse))
 
-    def rewrite(self, key: RecordKey) -> None:
-        """Stores a record of an older format again, with the index entries and the count that it lacks."""
-        record = self._read(key)
+    def add(self, key: RecordKey, record: R) -> None:
+        """Stores a record as a new one, with its index entries and its count, whatever the store has under its key."""
         self._live[key] = None
-        del self._indexed[key]
         self.put(key, record)
 
     def take(self, key: RecordKey) -> R | None:
         """Removes a record, and returns it even if it has expired."""
-        record = self._live[key] if key in self._live else self._read(key)
+        record = self.peek(key)
         self.delete(key)
         return record
 
@@ -203,7 +209,7 @@ class Table(Generic[R]):
         return entries
 
     def _range(self, keys: tuple[bytes, bytes], reverse: bool) -> Iterator[tuple[bytes, bytes]]:
-        self._tables.flush()
+        self._tables.flush(only=self)
         return self._tables.layers.range(*keys, reverse=reverse)
 
 
@@ -256,11 +262,14 @@ class Tables:
         """Takes the windows of a policy."""
         self.windows = {window: getattr(retention, window) if window else 0.0 for window in self.windows}
 
-    def flush(self, rows: list[Row] | None = None) -> None:
-        """Encodes what was put, and any other `rows` of the world, into the top layer."""
+    def flush(self, rows: list[Row] | None = None, *, only: Table[Any] | None = None) -> None:
+        """Encodes what was put, and any other `rows` of the world, into the top layer.
+
+        Within a step `only` one table is flushed, since the step may go on changing a record that it put in another.
+        """
         rows = rows or []
         first = len(rows)
-        for table in self._by_spec.values():
+        for table in self._by_spec.values() if only is None else [only]:
             table.add_changes(rows)
         changes = list(encode(rows))
         self.layers.top.update(changes)
@@ -270,6 +279,11 @@ class Tables:
     def uncache(self) -> None:
         """Empties the cache, and drops what was put since the last `flush`."""
         self._by_spec.clear()
+
+    def refresh(self) -> None:
+        """The store has changed under these tables."""
+        self.uncache()
+        self.first_minute = dict.fromkeys(self.first_minute, 0)
 
     def sweep(self) -> list[tuple[TableSpec[Any], RecordKey, Any]]:
         """Removes and returns up to SWEPT_AT_ONCE records whose minute of expiry is over."""

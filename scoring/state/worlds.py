@@ -46,9 +46,12 @@ class Listing(NamedTuple):
 
 
 class Worlds(Mapping[str, World]):
-    """Every world but `*`, by name. `default_policy` gives the default policy of a generation."""
+    """Every world but `*`, by name. `default_policy` gives the default policy of a generation.
 
-    def __init__(self, store: Readable, default_policy: Callable[[int], Policy]) -> None:
+    Unless `listed`, it starts with none of the store's worlds.
+    """
+
+    def __init__(self, store: Readable, default_policy: Callable[[int], Policy], *, listed: bool = True) -> None:
         self.listings: dict[str, Listing] = {}
         """As of the last `drain`, for the worlds that have changed since."""
         self.resident: OrderedDict[str, World] = OrderedDict()
@@ -64,7 +67,7 @@ class Worlds(Mapping[str, World]):
         self._unsettled: dict[str, Layers] = {}
         self._in_flight: deque[list[str]] = deque()
         self._cache = CacheSize()
-        for key, value in store.range(*span(EVERY_WORLD, _DIRECTORY)):
+        for key, value in store.range(*span(EVERY_WORLD, _DIRECTORY)) if listed else ():
             self._list(orjson.loads(key)[2], value)
 
     def __getitem__(self, name: str) -> World:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from phigate.models import limits
 from phigate.models.errors import EventError
 from phigate.models.events import TRUNK
+from phigate.models.policy.model import Policy
 from phigate.models.wire import digest_of
 from phigate.scoring.world.claims import Claim, require_fit
 from phigate.scoring.world.journal import Journal
@@ -20,6 +21,13 @@ class Branch:
     parent: str
     origin: tuple[str, str] | None = None
     assumptions: Assumptions = field(default_factory=dict)
+
+    def rated(self, policy: Policy) -> "Branch":
+        """This branch, with the policy's trust and decay in its claims."""
+        for claims in self.assumptions.values():
+            for claim in claims.values():
+                claim.rated(policy)
+        return self
 
 
 class Branches:
@@ -68,6 +76,13 @@ class Branches:
         for entity in branch.assumptions:
             self._about.setdefault(entity, set()).add(name)
         self._journal["branch", name] = None
+
+    def replace(self, name: str, stored: Branch | None) -> None:
+        """Makes one branch what the store says."""
+        for entity in self.by_name.pop(name).assumptions if name in self.by_name else ():
+            self._unindex(entity, name)
+        if stored is not None:
+            self.put(name, stored)
 
     def assume(self, name: str, assumptions: Assumptions) -> None:
         """Lays claims over a branch's parent."""

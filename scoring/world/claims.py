@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from math import exp
+from sys import intern
 from typing import Any
 
 import orjson
@@ -109,6 +110,16 @@ class Claim:
 
 Cell = tuple[Claim, ...]
 """The claims on one attribute, one per source, with the working claim first."""
+
+
+def cell_of(rows: Iterable[Sequence[Any]]) -> Cell:
+    """Stored claims, not yet rated."""
+    return tuple([Claim(row[0], intern(row[1]), row[2], row[3], intern(row[4]), *row[5:]) for row in rows])
+
+
+def rows_of(cell: Cell) -> list[Any]:
+    """An attribute's claims as they are stored."""
+    return list(map(Claim.row, cell))
 
 
 def ranked(claims: Iterable[Claim]) -> Cell:

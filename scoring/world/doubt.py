@@ -88,7 +88,7 @@ def _writes(entities: Entities, undos: UndoLog, key: Key) -> Iterator[tuple[Undo
     """The working claims that actions in doubt left, newest first, and last the one that is there without them."""
     entity, attribute = key
     cell, writer = entities.get(entity, {}).get(attribute, ()), undos.writer(entity, attribute)
-    while writer is not None and (undo := undos.by_step[writer]).in_doubt:
+    while writer in undos.open and (undo := undos.open[writer]).in_doubt:
         yield undo, cell[0] if cell else None
         cell, writer = undos.cell_before(undo, entity, attribute, cell)
     yield None, cell[0] if cell else None

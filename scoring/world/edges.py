@@ -5,7 +5,8 @@ condition, breaks a whole fan with one flag. A change moves only the edges that 
 only those that are not. So an event at a hub with 10,000 edges costs, on average, what it does anywhere else.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from phigate.models.effects import EdgeFields
@@ -108,6 +109,23 @@ class Graph:
         """The edges on which an entity is the dependent."""
         node = self.nodes.get(entity)
         return sorted(node.needs) if node else []
+
+    def at(self, entity: str) -> list[Edge]:
+        """The edges at an entity."""
+        if (node := self.nodes.get(entity)) is None:
+            return []
+        return [*node.needs, *(Edge(it, fan.relation, entity) for fan in node.fans.values() for it in fan.dependents)]
+
+    @contextmanager
+    def marked(self, steps: Mapping[str, tuple[int, int]]) -> Iterator[None]:
+        """Sets when some entities last changed and were verified, and keeps their nodes while edges are entered."""
+        for entity, (changed, verified) in steps.items():
+            node = self._node(entity)
+            node.changed, node.verified, node.pins = changed, verified, node.pins + 1
+        yield
+        for entity in steps:
+            self.nodes[entity].pins -= 1
+            self._drop_if_unused(entity)
 
     def undoable(self, entity: str) -> list[Edge]:
         """The edges, present or not, that have a writer and on which an entity is the dependent."""

@@ -87,8 +87,7 @@ def apply(world: World, effects: NetEffects, action: str, lease: float) -> Undo 
     """Makes an allowed action's effects real, and returns what they replaced. None if there are no effects."""
     if not effects.named:
         return None
-    undo = world.undos.by_step[world.step] = Undo(world.step, action, world.now + lease if lease else None)
-    world.undos.changed(undo)
+    world.undos.add(undo := Undo(world.step, action, world.now + lease if lease else None))
     writes = {entity: _effect_cells(world, undo, effects, entity) for entity in effects.writes}
     for earlier in effects.rests_on:
         earlier.derived += [key for key in effects.unconfirmed if key not in earlier.derived]

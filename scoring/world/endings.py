@@ -86,8 +86,7 @@ def forget(world: World, undo: Undo) -> SetAside:
     for edge in undo.edges:
         if world.graph.writers.get(edge) == undo.step:
             world.graph.set_writer(edge, None)
-    del undos.by_step[undo.step]
-    undos.changed(undo)
+    undos.remove(undo)
     world.review_doubt(held, undo.edges)
     return released
 

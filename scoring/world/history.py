@@ -1,15 +1,15 @@
 """The ids that a world has seen, and the latest decision on each action."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
-from heapq import heappop, heappush
 from typing import Any
 
-from phigate.models.text import TextScores
-from phigate.scoring.world.journal import Journal
+import orjson
 
-Seen = tuple[float, str, str]
-"""The time from which an id's window runs, the id, and the digest of its event."""
+from phigate.models.text import TextScores
+from phigate.scoring.state.encoding import ordered, to_bytes
+from phigate.scoring.state.tables import Expiry, Tables, TableSpec
+from phigate.scoring.world.undo import UndoLog
 
 
 @dataclass(slots=True)
@@ -31,44 +31,74 @@ class Decided:
     """What the rules across calls noted for it, as JSON."""
 
 
+@dataclass(slots=True)
+class Seen:
+    """An id: the time from which its window runs, the digest of its event, and the decision if that is an action."""
+
+    since: float
+    digest: str
+    decided: Decided | None = None
+
+    def row(self) -> tuple[Any, ...]:
+        if (it := self.decided) is None:
+            return self.since, self.digest
+        decision, content = orjson.Fragment(it.decision), it.content and orjson.Fragment(it.content)
+        life = it.state, it.step, content, it.deadline, it.text and tuple(it.text), it.marks
+        return self.since, self.digest, decision, it.agent, it.name, *life
+
+
+def _seen(since: float, digest: str, *decided: Any) -> Seen:
+    if not decided:
+        return Seen(since, digest)
+    decision, agent, name, state, step, content, deadline, text, marks = decided
+    content, text = content and to_bytes(content), text and TextScores(*text)
+    return Seen(since, digest, Decided(to_bytes(decision), agent, name, state, step, content, deadline, text, marks))
+
+
+IDS = TableSpec[Seen](
+    "id",
+    Seen.row,
+    _seen,
+    expiry=lambda seen: Expiry(seen.since, "ids"),
+    indexes={"step": lambda seen: seen.decided and (ordered(seen.decided.step),)},
+)
+
+
 class History:
     """What makes a repeated event harmless."""
 
-    def __init__(self, journal: Journal) -> None:
-        self.seen: dict[str, Seen] = {}
-        self.actions: dict[str, Decided] = {}
-        """Oldest decision first."""
-        self.oldest: list[Seen] = []
-        self._journal = journal
+    def __init__(self, tables: Tables, undos: UndoLog) -> None:
+        self._tables = tables
+        self._undos = undos
 
-    def remember(self, event_id: str, digest: str, since: float) -> None:
+    def get(self, event_id: str) -> Seen | None:
+        """An id within its window, or that of an action which is still in doubt."""
+        seen = self._tables.table(IDS).peek(event_id)
+        return seen if seen is not None and self._is_kept(seen) else None
+
+    def action(self, action_id: str) -> Decided | None:
+        """The latest decision on an action."""
+        seen = self.get(action_id)
+        return seen and seen.decided
+
+    def latest(self) -> Iterator[Decided]:
+        """The decisions, newest first."""
+        for action_id in self._tables.table(IDS).keys("step", reverse=True):
+            if (decided := self.action(action_id)) is not None:
+                yield decided
+
+    def remember(self, event_id: str, digest: str, since: float, decided: Decided | None = None) -> None:
         """Keeps an id for one window from `since`."""
-        entry = self.seen[event_id] = (since, event_id, digest)
-        heappush(self.oldest, entry)
-        self._journal["id", event_id] = None
-
-    def record(self, action_id: str, digest: str, decided: Decided, since: float) -> None:
-        """Keeps a new decision."""
-        self.actions.pop(action_id, None)
-        self.actions[action_id] = decided
-        self.remember(action_id, digest, since)
+        self._tables.table(IDS).put(event_id, Seen(since, digest, decided))
 
     def amend(self, action_id: str, keep_from: float = 0.0) -> None:
-        """Notes that a decision has changed, and keeps it for at least a window from `keep_from`."""
-        since, _, digest = self.seen[action_id]
-        if keep_from > since:
-            self.remember(action_id, digest, keep_from)
-        self._journal["id", action_id] = None
+        """Notes that a decision changes in this step, and keeps it for at least a window from `keep_from`."""
+        table = self._tables.table(IDS)
+        if (seen := table.peek(action_id)) is not None:
+            seen.since = max(seen.since, keep_from)
+            table.put(action_id, seen)
 
-    def expire(self, before: float, window: float, outlives: Callable[[Decided], bool]) -> None:
-        """Forgets the ids whose window began before a time. An action that `outlives` its window gets another."""
-        while self.oldest and self.oldest[0][0] < before:
-            since, event_id, digest = entry = heappop(self.oldest)
-            if self.seen.get(event_id) is not entry:
-                continue
-            if event_id in self.actions and outlives(self.actions[event_id]):
-                self.remember(event_id, digest, since + window)
-            else:
-                del self.seen[event_id]
-                self.actions.pop(event_id, None)
-                self._journal["id", event_id] = None
+    def _is_kept(self, seen: Seen) -> bool:
+        if seen.since >= self._tables.now - self._tables.windows["ids"]:
+            return True
+        return seen.decided is not None and seen.decided.step in self._undos.open

@@ -1,11 +1,11 @@
 """Sessions, and the risk budget that each session or agent has spent."""
 
-from dataclasses import dataclass, field
-from heapq import heapify, heappop, heappush
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 
 from phigate.models.events import TRUNK
-from phigate.models.policy.model import Policy, Retention
-from phigate.scoring.world.journal import Journal
+from phigate.models.policy.model import Policy
+from phigate.scoring.state.tables import Expiry, Tables, TableSpec
 
 
 @dataclass(slots=True)
@@ -40,50 +40,34 @@ class Session:
             self.spent_on[code] = self.spent_on.get(code, 0.0) + part
         self.spent, self.spent_at = unrefilled + charge, now
 
-    def kept_until(self, retention: Retention) -> float:
-        """When it is forgotten, unless it is used before."""
-        return self.active + (retention.closed_sessions if self.closed else retention.idle_sessions)
+    def expiry(self) -> Expiry:
+        """It is forgotten some time after its last use."""
+        return Expiry(self.active, "closed_sessions" if self.closed else "idle_sessions")
 
 
-class Roster:
-    """Sessions by name, each forgotten some time after its last use."""
+_row = attrgetter(*(it.name for it in fields(Session)))
+SESSIONS = TableSpec[Session]("session", _row, Session, Session.expiry, counted=True)
+AGENTS = TableSpec[Session]("agent", _row, Session, Session.expiry)
 
-    def __init__(self, kind: str, journal: Journal, retention: Retention) -> None:
-        self.by_name: dict[str, Session] = {}
-        self.due: list[tuple[float, str]] = []
-        self._kind = kind
-        self._journal = journal
-        self._retention = retention
+
+class Sessions:
+    """A world's sessions, or its agents' accounts, by name."""
+
+    def __init__(self, tables: Tables, spec: TableSpec[Session]) -> None:
+        self._tables = tables
+        self._spec = spec
+
+    def __len__(self) -> int:
+        return self._tables.table(self._spec).count
+
+    def get(self, name: str) -> Session | None:
+        """A session, to be read."""
+        return self._tables.table(self._spec).get(name)
 
     def use(self, name: str, now: float) -> Session:
         """The session, opened if it is unknown. The caller may change it during this step."""
-        session = self.by_name.get(name)
-        if session is None:
-            session = self.by_name[name] = Session(now, opened=now)
-            self.watch(name)
+        table = self._tables.table(self._spec)
+        session = table.get(name) or Session(now, opened=now)
         session.active = now
-        self._journal[self._kind, name] = None
+        table.put(name, session)
         return session
-
-    def watch(self, name: str) -> None:
-        """Makes sure that a session is looked at when its time is up. Call it when that time moves earlier."""
-        heappush(self.due, (self.by_name[name].kept_until(self._retention), name))
-        if len(self.due) > 2 * len(self.by_name) + 64:
-            self.reindex(self._retention)
-
-    def expire(self, now: float) -> None:
-        """Forgets the sessions whose time is up."""
-        while self.due and self.due[0][0] < now:
-            name = heappop(self.due)[1]
-            if name in self.by_name:
-                if self.by_name[name].kept_until(self._retention) < now:
-                    del self.by_name[name]
-                    self._journal[self._kind, name] = None
-                else:
-                    self.watch(name)
-
-    def reindex(self, retention: Retention) -> None:
-        """Works out again when each session's time is up."""
-        self._retention = retention
-        self.due = [(session.kept_until(retention), name) for name, session in self.by_name.items()]
-        heapify(self.due)

@@ -13,8 +13,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from operator import attrgetter
+from typing import Any
 
-from phigate.scoring.world.claims import EFFECT, Cell, Claim, ranked
+from phigate.models.policy.model import Policy
+from phigate.scoring.state.tables import Tables, TableSpec
+from phigate.scoring.world.claims import EFFECT, Cell, Claim, cell_of, ranked, rows_of
 from phigate.scoring.world.edges import Edge, Terms
 from phigate.scoring.world.journal import Journal
 
@@ -47,6 +50,8 @@ class Undo:
     derived: list[tuple[str, str]] = field(default_factory=list)
     """The attributes that later actions worked out from its effects while those were in doubt."""
 
+    rated_by: Policy | None = None
+
     @property
     def in_doubt(self) -> bool:
         """Whether its effects may or may not have happened."""
@@ -56,20 +61,96 @@ class Undo:
         """The entities whose attributes it wrote."""
         return sorted({entity for entity, _ in self.cells})
 
+    def rated(self, policy: Policy) -> "Undo":
+        """This undo, with the policy's trust and decay in its claims."""
+        if self.rated_by is not policy:
+            self.rated_by = policy
+            for claim in (*(claim for cell, _ in self.cells.values() for claim in cell), *self.set_aside.values()):
+                if claim is not None:
+                    claim.rated(policy)
+        return self
+
+    def row(self) -> tuple[Any, ...]:
+        """What is stored."""
+        cells = [(*about, rows_of(cell), writer) for about, (cell, writer) in self.cells.items()]
+        edges = [(*edge, terms and tuple(terms), writer) for edge, (terms, writer) in self.edges.items()]
+        set_aside = [(*about, claim and claim.row()) for about, claim in self.set_aside.items()]
+        life = self.step, self.action, self.held_until, self.unknown_since, self.failed
+        return *life, cells, edges, set_aside, self.derived
+
+    @classmethod
+    def of(cls, *row: Any) -> "Undo":
+        """A stored undo, not yet rated."""
+        *life, cells, edges, set_aside, derived = row
+        undo = cls(*life)
+        undo.cells = {(entity, attribute): (cell_of(rows), writer) for entity, attribute, rows, writer in cells}
+        undo.edges = {Edge(*edge): (terms and Terms(*terms), writer) for *edge, terms, writer in edges}
+        undo.set_aside = {(entity, name, source): it and Claim(*it) for entity, name, source, it in set_aside}
+        undo.derived = [tuple(key) for key in derived]
+        return undo
+
+
+RESTING = TableSpec[Undo]("resting undo", Undo.row, Undo.of)
+"""The undos that hold nothing, by step. Each goes with its action's id."""
+
 
 class UndoLog:
     """The undos of a world, and the writer and holders of each attribute."""
 
-    def __init__(self, journal: Journal) -> None:
-        self.by_step: dict[int, Undo] = {}
+    def __init__(self, journal: Journal, tables: Tables, policy: Policy) -> None:
+        self.open: dict[int, Undo] = {}
+        """By step, the undos that other actions must reckon with. The rest grow with events, and so are in a table."""
+        self.policy = policy
         self.writers: dict[str, dict[str, int]] = {}
         self.holders: dict[str, dict[str, list[Undo]]] = {}
         """By entity and attribute, oldest first. An action in doubt holds exactly the attributes in its `cells`."""
         self._journal = journal
+        self._tables = tables
+
+    def get(self, step: int | None) -> Undo | None:
+        """The undo of the action that was decided in a step, if it is kept."""
+        if step is None:
+            return None
+        if (undo := self.open.get(step)) is not None:
+            return undo
+        undo = self._tables.table(RESTING).get(step)
+        return undo and undo.rated(self.policy)
+
+    def add(self, undo: Undo) -> None:
+        """Keeps the undo of this step."""
+        undo.rated_by = self.policy
+        if undo.in_doubt:
+            self.open[undo.step] = undo
+        self.changed(undo)
 
     def changed(self, undo: Undo) -> None:
         """Notes that an undo must be stored again."""
-        self._journal["undo", undo.step] = None
+        step = undo.step
+        if undo.held_until is not None or (undo.unknown_since is not None and (undo.cells or undo.edges)):
+            if step not in self.open:
+                self.open[step] = undo
+                self._tables.table(RESTING).delete(step)
+            self._journal["undo", step] = None
+        else:
+            if self.open.pop(step, None) is not None:
+                self._journal["undo", step] = None
+            self._tables.table(RESTING).put(step, undo)
+
+    def remove(self, undo: Undo) -> None:
+        """Drops an undo that holds nothing."""
+        if self.open.pop(undo.step, None) is not None:
+            self._journal["undo", undo.step] = None
+        else:
+            self._tables.table(RESTING).delete(undo.step)
+
+    def replace(self, step: int, stored: Undo | None) -> None:
+        """Makes an open undo what the store says, with its holds."""
+        if (old := self.open.pop(step, None)) is not None:
+            self.let_go(old)
+        if stored is not None:
+            self.open[step] = stored.rated(self.policy)
+            for entity, attribute in stored.cells:
+                self._add_holder(stored, entity, attribute)
 
     def writer(self, entity: str, attribute: str) -> int | None:
         """The step of the action that can undo an attribute's present state."""
@@ -89,7 +170,7 @@ class UndoLog:
         """An action comes into doubt. It holds what it wrote, except where a later event has replaced that for good."""
         for entity, attribute in list(undo.cells):
             if self._is_in_chain(undo, entity, attribute):
-                insort(self.holders.setdefault(entity, {}).setdefault(attribute, []), undo, key=step_of)
+                self._add_holder(undo, entity, attribute)
             else:
                 del undo.cells[entity, attribute]
 
@@ -149,22 +230,22 @@ class UndoLog:
             replaced, writer = undo.cells[entity, attribute]
             later = {claim.source: claim for claim in present if claim.source != EFFECT}
             present = ranked([*later.values(), *(claim for claim in replaced if claim.source not in later)])
-            if writer not in self.by_step or (entity, attribute) not in self.by_step[writer].cells:
+            if (earlier := self.get(writer)) is None or (entity, attribute) not in earlier.cells:
                 return marked(present, lapsed=False), None
-            undo = self.by_step[writer]
+            undo = earlier
             if not undo.failed:
                 return marked(present, lapsed=undo.unknown_since is not None), writer
 
     def edge_before(self, undo: Undo, edge: Edge) -> tuple[Terms | None, int | None]:
         """An edge without the action's effect."""
         terms, writer = undo.edges[edge]
-        while writer in self.by_step and self.by_step[writer].failed:
-            terms, writer = self.by_step[writer].edges[edge]
-        return terms, writer if writer in self.by_step else None
+        while (earlier := self.get(writer)) is not None and earlier.failed:
+            terms, writer = earlier.edges[edge]
+        return terms, earlier and writer
 
     def doubtful_writers(self, edge: Edge, writer: int | None) -> Iterator[tuple[Undo, Terms | None]]:
         """The actions in doubt at the top of an edge's chain, newest first, each with the edge as it found it."""
-        while writer in self.by_step and (undo := self.by_step[writer]).in_doubt:
+        while writer in self.open and (undo := self.open[writer]).in_doubt:
             terms, writer = self.edge_before(undo, edge)
             yield undo, terms
 
@@ -175,9 +256,12 @@ class UndoLog:
     def _is_in_chain(self, undo: Undo, entity: str, attribute: str) -> bool:
         later = self.next_holder(undo, entity, attribute)  # it is in the chain, and nearer than the top
         writer = self.writer(entity, attribute) if later is None else later.step
-        while writer in self.by_step and writer > undo.step:
-            _, writer = self.by_step[writer].cells.get((entity, attribute), ((), None))
+        while writer is not None and writer > undo.step and (above := self.get(writer)) is not None:
+            _, writer = above.cells.get((entity, attribute), ((), None))
         return writer == undo.step
+
+    def _add_holder(self, undo: Undo, entity: str, attribute: str) -> None:
+        insort(self.holders.setdefault(entity, {}).setdefault(attribute, []), undo, key=step_of)
 
     def _remove_holders(self, entity: str, attribute: str, start: int, end: int) -> None:
         held = self.holders[entity]

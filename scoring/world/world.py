@@ -4,9 +4,10 @@ Both keep every running total up to date, and note in the journal what must be s
 stored: `reindex` derives them from the claims and edges, after a restart or under a new policy.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from heapq import heappush
+from sys import intern
 from typing import Literal, NamedTuple
 
 from phigate.models.fields import kind_of
@@ -21,7 +22,7 @@ from phigate.scoring.world.freshness import Freshness
 from phigate.scoring.world.history import History
 from phigate.scoring.world.journal import Journal
 from phigate.scoring.world.measures import measures_of
-from phigate.scoring.world.sessions import Roster
+from phigate.scoring.world.sessions import AGENTS, SESSIONS, Sessions
 from phigate.scoring.world.undo import WHOLE, Undo, UndoLog
 from phigate.scoring.world.values import Values, identical, same
 from phigate.scoring.world.violations import Violations
@@ -68,14 +69,15 @@ class World:
         self.contradictions: dict[str, dict[str, Contradiction]] = {}
         self.graph = Graph(journal)
         self.branches = Branches(journal)
-        self.undos = UndoLog(journal)
-        self.history = History(journal)
-        self.sessions = Roster("session", journal, policy.retention)
-        self.agents = Roster("agent", journal, policy.retention)
+        self.undos = UndoLog(journal, tables, policy)
+        self.history = History(tables, self.undos)
+        self.sessions = Sessions(tables, SESSIONS)
+        self.agents = Sessions(tables, AGENTS)
         self._reset_totals()
 
     def _reset_totals(self) -> None:
         self.tables.retain(self.policy.retention)
+        self.undos.policy = self.policy
         self.freshness = Freshness(self.policy, self.entities)
         self.measures = measures_of(self.policy)
         self.violations = Violations()
@@ -150,13 +152,59 @@ class World:
             if old is not None:
                 graph.remove(edge)
             if terms is not None:
-                graph.add(
-                    edge, terms, self.values(edge.upstream) if terms.when else self.entities.get(edge.upstream, {})
-                )
-                self._watch_suspension(edge, terms)
+                self.add_edge(edge, terms)
             self._count_edge(edge, (edge in graph.edges) - existed)
         graph.set_writer(edge, writer)
         self._review_doubtful_edge(edge)
+
+    def add_edge(self, edge: Edge, terms: Terms | None, writer: int | None = None) -> None:
+        """Enters an edge in the graph as it is given. The caller counts it."""
+        if terms is not None:
+            # An edge with no condition only asks whether its upstream has any attribute.
+            upstream = self.values(edge.upstream) if terms.when else self.entities.get(edge.upstream, {})
+            self.graph.add(edge, terms, upstream)
+            self._watch_suspension(edge, terms)
+        if writer is not None:
+            self.graph.set_writer(edge, writer)
+
+    def replace(
+        self,
+        claims: Mapping[tuple[str, str], tuple[Cell, int | None, Contradiction | None]],
+        edges: Mapping[Edge, tuple[Terms | None, int | None]],
+        nodes: Mapping[str, tuple[int, int]],
+        undos: Mapping[int, Undo | None],
+    ) -> None:
+        """Puts stored records in place of those in memory. The totals follow, and nothing else does."""
+        graph, entities, reviewed = self.graph, {entity for entity, _ in claims}, set(edges)
+        for step, stored in undos.items():
+            for undo in filter(None, (self.undos.open.get(step), stored)):
+                entities.update(undo.entities())
+                reviewed.update(undo.edges)
+            self.undos.replace(step, stored)
+            if stored is not None:
+                self._watch_lease(stored)
+        # Whether an edge is broken depends on the nodes at its ends, so it is entered again if one of those changes.
+        edges = {edge: (graph.edges[edge], graph.writers.get(edge)) for it in nodes for edge in graph.at(it)} | {
+            **edges
+        }
+        ends = {end for edge in edges for end in (edge.dependent, edge.upstream) if end in graph.nodes}
+        nodes = {end: (graph.nodes[end].changed, graph.nodes[end].verified) for end in ends} | {**nodes}
+        for edge in edges:
+            if graph.terms(edge) is not None:
+                self._count_edge(edge, -(edge in graph.edges))
+                graph.remove(edge)
+        for (entity, attribute), (cell, writer, contradiction) in claims.items():
+            self._replace_cell(entity, intern(attribute), cell)
+            self.undos.set_writer(entity, attribute, writer)
+            self._replace_contradiction(entity, attribute, contradiction)
+        for entity in {entity for entity, _ in claims}:
+            self._review_rules(entity, None)
+        with graph.marked(nodes):
+            for edge, (terms, writer) in edges.items():
+                self.add_edge(edge, terms)
+                graph.set_writer(edge, writer)
+                self._count_edge(edge, edge in graph.edges)
+        self.review_doubt(entities, reviewed)
 
     def renew_edges(self, entity: str) -> None:
         """Brings the edges on which an entity is the dependent into line with whether it exists, as of now."""
@@ -207,16 +255,10 @@ class World:
         """Derives every running total from the claims and edges, under the present policy."""
         policy = self.policy
         self._reset_totals()
-        for undo in self.undos.by_step.values():
-            for claim in (*(c for cell, _ in undo.cells.values() for c in cell), *undo.set_aside.values()):
-                if claim is not None:
-                    claim.rated(policy)
-            if undo.held_until is not None:
-                heappush(self.timers, Timer(undo.held_until, "lease", undo.step))
+        for undo in self.undos.open.values():
+            self._watch_lease(undo.rated(policy))
         for branch in self.branches.by_name.values():
-            for claims in branch.assumptions.values():
-                for claim in claims.values():
-                    claim.rated(policy)
+            branch.rated(policy)
         for entity, attributes in self.entities.items():
             self.attribute_count += len(attributes)
             self.centrality += 1 + self.graph.degree(entity)
@@ -234,8 +276,6 @@ class World:
                 self._count_contradiction(entity, 1)
                 if not contradiction.forked:
                     heappush(self.timers, Timer(contradiction.since + policy.fork_after, "fork", 0, entity, attribute))
-        self.sessions.reindex(policy.retention)
-        self.agents.reindex(policy.retention)
 
     def adopt(self, policy: Policy) -> None:
         """Puts the world under another policy. New trust can change which claim is the working one."""
@@ -249,6 +289,33 @@ class World:
                 self.write(entity, {attribute: cell})
         flips = self.violations.critical_flips
         flips.update({(ledger, group): (ledger.measure.constraint.id, group) in violated for ledger, group in flips})
+
+    def _replace_cell(self, entity: str, attribute: str, cell: Cell) -> None:
+        attributes = self.entities.setdefault(entity, {})
+        existed = bool(attributes)
+        if old := attributes.get(attribute, ()):
+            self.freshness.remove(old[0])
+        if cell:
+            attributes[attribute] = tuple([claim.rated(self.policy) for claim in cell])
+            self.freshness.add(entity, attribute, cell[0], self.now)
+        elif old:
+            del attributes[attribute]
+        if not attributes:
+            del self.entities[entity]
+        self.attribute_count += bool(cell) - bool(old)
+        self.centrality += (bool(attributes) - existed) * (1 + self.graph.degree(entity))
+
+    def _replace_contradiction(self, entity: str, attribute: str, new: Contradiction | None) -> None:
+        if attribute in self.contradictions.get(entity, ()):
+            del self.contradictions[entity][attribute]
+            if not self.contradictions[entity]:
+                del self.contradictions[entity]
+            self._count_contradiction(entity, -1)
+        if new is not None:
+            self.contradictions.setdefault(entity, {})[attribute] = new
+            self._count_contradiction(entity, 1)
+            if not new.forked:
+                heappush(self.timers, Timer(new.since + self.policy.fork_after, "fork", 0, entity, attribute))
 
     def _set_existence(self, entity: str, attributes: dict[str, Cell]) -> None:
         if attributes:
@@ -284,6 +351,10 @@ class World:
         if conditions or edge in self.doubtful_edges.conditions:
             self.doubtful_edges.put(edge, conditions, actions)
 
+    def _watch_lease(self, undo: Undo) -> None:
+        if undo.held_until is not None:
+            heappush(self.timers, Timer(undo.held_until, "lease", undo.step))
+
     def _watch_suspension(self, edge: Edge, terms: Terms) -> None:
         if terms.suspended is not None:
             heappush(self.timers, Timer(terms.suspended + self.policy.retention.ids, "suspension", 0, edge.dependent))
@@ -293,15 +364,8 @@ class World:
         contradiction = self.contradictions.get(entity, {}).get(attribute)
         if contradiction is not None and contradiction.forked:
             self.branches.follow(entity, attribute, losers)
-        if losers and contradiction is None:
-            self.contradictions.setdefault(entity, {})[attribute] = Contradiction(self.now)
-            self._count_contradiction(entity, 1)
-            heappush(self.timers, Timer(self.now + self.policy.fork_after, "fork", 0, entity, attribute))
-        elif contradiction is not None and not losers:
-            del self.contradictions[entity][attribute]
-            if not self.contradictions[entity]:
-                del self.contradictions[entity]
-            self._count_contradiction(entity, -1)
+        if bool(losers) != (contradiction is not None):
+            self._replace_contradiction(entity, attribute, Contradiction(self.now) if losers else None)
 
     def _count_contradiction(self, entity: str, sign: int) -> None:
         self.contradiction_count += sign

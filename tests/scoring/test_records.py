@@ -1,3 +1,4 @@
+import contextlib
 import hashlib
 import os
 import random
@@ -8,10 +9,11 @@ from pathlib import Path
 import orjson
 import pytest
 
-from phigate.models.errors import StateError
+from phigate.models.errors import EventError, StateError
 from phigate.models.policy.model import Policy
 from phigate.models.wire import parse_event
 from phigate.scoring.engine import Engine
+from phigate.scoring.state.savepoint import savepoint
 from tests.scoring.random_logs import RandomLog, random_policy, to_bytes
 
 FORMAT_1 = Path(__file__).with_name("format-1.tsv")
@@ -65,6 +67,21 @@ def test_records_can_be_loaded_over_a_running_engine(seed):
             assert dict(restore(follower, leader.drain()).dump()) == dict(leader.dump())
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_what_is_tried_under_a_savepoint_leaves_no_trace(seed):
+    rng, plain, trying = random.Random(seed), new_engine(seed), new_engine(seed)
+    log = [(event, now) for event, now in busy_log(seed, 300) if event.type not in ("policy", "tick")]
+    for number, (event, now) in enumerate(log):
+        assert trying.step(event, now) == plain.step(event, now), event
+        if "w" in trying.worlds and rng.random() < 0.3:
+            with savepoint(world := trying.worlds["w"]):
+                for other, _ in log[number + 1 : number + rng.randint(2, 12)]:
+                    world.step += 1
+                    with contextlib.suppress(EventError):
+                        trying._apply(world, other, None, [])
+    assert dict(trying.dump()) == dict(plain.dump())
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_ticks_never_change_a_decision(seed):
     plain, ticked = new_engine(seed), new_engine(seed)
@@ -102,5 +119,4 @@ def test_state_stored_in_format_1_opens_whole():
     records = [tuple(line.split(b"\t")) for line in FORMAT_1.read_bytes().splitlines()]
     assert len({orjson.loads(key)[1] for key, _ in records}) == 10
     upgraded = dict(restore(Engine(), records).dump())
-    assert upgraded.keys() >= dict(records).keys()
     assert dict(restore(Engine(), upgraded.items()).dump()) == upgraded
