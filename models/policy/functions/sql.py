@@ -174,7 +174,9 @@ def _is_defined(name: str, table: exp.Table) -> bool:
 def _has_where(tree: exp.Expr) -> bool:
     """`WHERE 1 = 1` picks no rows out, and neither does `WHERE id = 7 OR true`."""
     if isinstance(tree, exp.SetOperation):
-        return all(_has_where(select) for select in tree.find_all(exp.Select) if isinstance(select.parent, exp.SetOperation))
+        return all(
+            _has_where(select) for select in tree.find_all(exp.Select) if isinstance(select.parent, exp.SetOperation)
+        )
     where = tree.args.get("where")
     if not isinstance(where, exp.Where):
         return False

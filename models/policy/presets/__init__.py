@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-PRESETS = ("high-stakes", "exploratory")
+PRESETS = ("coding", "high-stakes", "exploratory")
 
 
 def preset_text(name: str) -> str:

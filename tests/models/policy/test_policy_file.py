@@ -4,7 +4,7 @@ from phigate.models.errors import PolicyError
 from phigate.models.events import PolicyEvent
 from phigate.models.policy.file import ENVIRONMENT, load_policy, parse_policy
 from phigate.models.policy.model import Policy
-from phigate.models.policy.presets import PRESETS, preset_text
+from phigate.models.policy.presets import preset_text
 from phigate.models.wire import encode_event, parse_event
 
 POLICY = """\
@@ -202,7 +202,7 @@ def test_a_policy_keeps_its_meaning_through_the_log():
 
 
 def test_the_presets_lie_on_either_side_of_the_defaults():
-    strict, lax = (parse_policy(preset_text(name)) for name in PRESETS)
+    strict, lax = (parse_policy(preset_text(name)) for name in ("high-stakes", "exploratory"))
     assert strict.epsilon == 0.35 < Policy().epsilon < lax.epsilon
     assert strict.coherence_weights.constraints > Policy().coherence_weights.constraints
 

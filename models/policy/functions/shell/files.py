@@ -1,11 +1,13 @@
 """Which of a command's words are files that it reads, writes or deletes, and what it prints, for common programs."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from phigate.models.policy.functions.shell.options import Options, options_of
 from phigate.models.policy.functions.shell.words import unescaped, unknown
 
+_PRINT_A_NAME = ("date", "whoami", "hostname", "uname", "nproc", "seq", "basename", "uuidgen")
 _FIND_TESTS = ("-path", "-ipath", "-regex", "-empty", "-mtime", "-mmin", "-newer", "-size", "-name", "-iname")
 
 
@@ -32,10 +34,12 @@ def found_by(words: list[str]) -> list[str]:
     """Globs for what `find` would find. One that ends in a bare `/*` is everything in the folder."""
     words = [word for word in words if word not in ("-H", "-L", "-P")]
     end = next((place for place, word in enumerate(words) if word.startswith(("-", "(", "!"))), len(words))
-    names = [value for test, value in zip(words, words[1:], strict=False) if test in ("-name", "-iname")]
+    names = [value for test, value in pairwise(words) if test in ("-name", "-iname")]
     if not names or {"!", "-not", "-prune"}.intersection(words):
         names = ["?*"] if any(word in _FIND_TESTS for word in words) else ["*"]
-    return [f"{root}/{name if name == '*' else '**/' + name}" for root in words[:end][:64] or ["."] for name in names[:8]]
+    return [
+        f"{root}/{name if name == '*' else '**/' + name}" for root in words[:end][:64] or ["."] for name in names[:8]
+    ]
 
 
 def printed_by(name: str, words: list[str], options: Options, cwd: str) -> str:
@@ -47,6 +51,10 @@ def printed_by(name: str, words: list[str], options: Options, cwd: str) -> str:
         return "\n".join(words[1:]) if words[0].startswith("%") else unescaped(" ".join(words))
     if name == "pwd":
         return cwd
+    if name in _PRINT_A_NAME:
+        return "?"
+    if name == "dirname" and options.operands:
+        return f"{options.operands[0]}/.."
     if name == "mktemp":
         template = next(iter(options.operands), "tmp.XXXXXX")
         is_local = options.operands and not options.has("-t -p --tmpdir")
@@ -92,7 +100,11 @@ def _synced(options: Options) -> Files:
     """A name such as `host:folder` lies on another machine."""
     sources, targets = ([name for name in names if ":" not in name.partition("/")[0]] for names in _copied(options)[:2])
     prunes = any(flag.startswith("--del") for flag in options.flags) and targets
-    return Files() if options.has("-n --dry-run") else Files(sources, targets, [f"{options.operands[-1]}/?*"] if prunes else ())
+    return (
+        Files()
+        if options.has("-n --dry-run")
+        else Files(sources, targets, [f"{options.operands[-1]}/?*"] if prunes else ())
+    )
 
 
 def _archived(options: Options) -> Files:
@@ -119,7 +131,8 @@ def _assigned(options: Options, key: str) -> list[str]:
 
 
 def _git(options: Options) -> Files:
-    return Files(writes=options.operands[2:3]) if options.operands[:1] == ["clone"] else Files()
+    is_plain_clone = options.operands[:1] == ["clone"] and len(options.operands) > 2
+    return Files(writes=options.operands[-1:]) if is_plain_clone else Files()
 
 
 _PROGRAMS: dict[str, Callable[[Options], Files]] = {
@@ -128,7 +141,9 @@ _PROGRAMS: dict[str, Callable[[Options], Files]] = {
     "rm rmdir unlink shred srm trash rimraf": lambda options: Files(deletes=options.operands),
     "touch mkdir tee truncate sponge mkfifo": lambda options: Files(writes=options.operands),
     "chmod chown chgrp chattr": lambda options: Files(writes=options.operands[len(options.operands) > 1 :]),
-    "gzip gunzip bzip2 xz zstd": lambda options: Files(options.operands, () if options.has("-c -l") else options.operands),
+    "gzip gunzip bzip2 xz zstd": lambda options: Files(
+        options.operands, () if options.has("-c -l") else options.operands
+    ),
     "grep egrep fgrep zgrep rg ag jq yq": _searched,
     "sed awk gawk mawk perl": _edited,
     "cp install": _copied,

@@ -1,4 +1,4 @@
-"""Tells a command's options from its operands. Only the program knows which options take a value, so a table lists them."""
+"""Tells a command's options from its operands. A table says which options of common programs take a value."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,8 @@ _TAKES_A_VALUE = {
     "exec": "-a",
     "flock": "-w -E -c --timeout --command",
     "gh": "-R -X -b -t -f -F -H --repo --method --body --title --field",
-    "git": "-C -c -m -F -b -B -o -e -s --git-dir --work-tree --namespace --message --file --grep --source --exclude",
+    "git": "-C -c -m -F -b -B --depth --branch --git-dir --work-tree --namespace "
+    "--message --file --grep --source --exclude",
     "grep egrep fgrep zgrep": _GREP,
     "head tail": "-n -c --lines --bytes",
     "helm": "-n --namespace --kube-context --kubeconfig",

@@ -1,7 +1,7 @@
 """Parses Bash with tree-sitter, and keeps it from the places where its grammar and Bash disagree.
 
 The grammar ends a here-document at an indented delimiter, and rejects `cat <<EOF 2>&1 | tail`. So each body is taken
-out first, by Bash's own rule, and a plain `<` redirection stands in for it. The tree then shows whether that `<<` really
+out first, by Bash's own rule, and a plain `<` redirection stands in for it. The tree then shows whether that `<<`
 was an operator. If it lay in a string or a comment, it is put back, and the text is parsed again.
 """
 
@@ -109,7 +109,9 @@ def _body(original: bytes, start: int, operator: re.Match[bytes]) -> tuple[HereD
         return None
     count = bare.index(delimiter)
     text = b"".join(line + b"\n" for line in bare[:count]).decode()
-    return HereDocument(text, delimiter == operator[2]), min(len(original), start + sum(map(len, lines[: count + 1])) + count + 1)
+    return HereDocument(text, delimiter == operator[2]), min(
+        len(original), start + sum(map(len, lines[: count + 1])) + count + 1
+    )
 
 
 def _is_operator(root: Node, place: _Lifted) -> bool:

@@ -237,12 +237,14 @@ class _Script:
         if len(self.commands) >= MOST_COMMANDS:
             raise ValueError(f"the command line holds more than {MOST_COMMANDS} commands")
         size = sum(map(len, words)) + len(shell.cwd)
-        current_meter().charge(_PER_COMMAND + _PER_WORD * len(words) + _PER_CHARACTER * size + 8 * len(shell.stdin or ""))
+        current_meter().charge(
+            _PER_COMMAND + _PER_WORD * len(words) + _PER_CHARACTER * size + 8 * len(shell.stdin or "")
+        )
         program, *words = words
         name = program.rpartition("/")[2]
         self.opaque |= MARK in name or bool(re.search(r"[*?]|\[.+\]", name))
         options, cwd = options_of(name, words), shell.cwd
-        for folder in options.given("-C") if name == "git" else ():
+        for folder in options_of(name, words, leading=0).given("-C") if name == "git" else ():
             cwd = _located(folder, cwd)
         self.commands.append(_record(name, words, options, cwd, shell.stdin))
         if program in self.functions:
@@ -318,7 +320,7 @@ class _Script:
 
 
 def _steps(tree: Tree, block: Node) -> list[_Step]:
-    """A block's commands in a row. The grammar gives a redirection to the whole list before it, and Bash to the last."""
+    """A block's commands in a row. The grammar gives a redirection to a whole list, and Bash to its last command."""
     steps: list[_Step] = []
     pending: list[tuple[Node, bool]] = [(child, False) for child in reversed(block.children)]
     while pending:
@@ -333,7 +335,9 @@ def _steps(tree: Tree, block: Node) -> list[_Step]:
                 steps[-1].then.append(node.type)
         elif node.type == "comment":
             # Bash begins a comment only at the start of a word.
-            if not re.search(rb"(?:^|(?<!\\)[ \t;&|()]|\n\v?)\Z", tree.source[max(0, node.start_byte - 2) : node.start_byte]):
+            if not re.search(
+                rb"(?:^|(?<!\\)[ \t;&|()]|\n\v?)\Z", tree.source[max(0, node.start_byte - 2) : node.start_byte]
+            ):
                 raise unparsable(tree.text(node))
         elif follows_command and node.type in _REDIRECTS:
             steps[-1].redirects.append(node)

@@ -29,7 +29,7 @@ _RUNNERS = {
 
 
 class Inner(NamedTuple):
-    """The `words` of a command, a `script` of shell, or the `program` of an interpreter; and the folder that it runs in.
+    """The `words` of a command, a `script` of shell, or the `program` of an interpreter, and where it runs.
 
     With `file`, the script or program is what that file holds. With `same_shell`, its `cd` and variables last.
     """
@@ -95,14 +95,20 @@ def _interpreted(name: str, words: list[str], stdin: str | None) -> Iterator[Inn
         return
     options = options_of(name, words, leading=0)
     operands, is_shell = options.operands, name in SHELLS
-    texts = operands[:1] if is_shell and options.has("-c") else options.given("" if is_shell else "-c -e -E -p -r --eval")
+    texts = (
+        operands[:1] if is_shell and options.has("-c") else options.given("" if is_shell else "-c -e -E -p -r --eval")
+    )
     if is_shell and options.has("-n --version --help"):
         return
     file = None
     if not texts and operands and operands[0] not in _STANDARD_INPUT and not (is_shell and options.has("-s")):
         file = operands[0]
     text = "" if file else "\n".join(texts) if texts else stdin or ""
-    yield Inner(script=text, file=file, parameters=operands[1:] if texts else operands) if is_shell else Inner(program=text, file=file)
+    yield (
+        Inner(script=text, file=file, parameters=operands[1:] if texts else operands)
+        if is_shell
+        else Inner(program=text, file=file)
+    )
 
 
 def _repeated(name: str, words: list[str], stdin: str | None) -> Iterator[Inner]:
