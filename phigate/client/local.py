@@ -16,7 +16,7 @@ from phigate.models.messages import Output, Topic
 from phigate.models.policy.model import Policy
 from phigate.models.text import TextScores
 from phigate.models.views import WorldView
-from phigate.scoring.engine import Engine
+from phigate.scoring.driver import Driver
 from phigate.scoring.views import world_view
 from phigate.text.scores import score_text
 
@@ -48,7 +48,7 @@ class _Subscriber:
 
 class LocalTransport(Transport):
     def __init__(self, policy: Policy, operator_key: str | bytes | None) -> None:
-        self._engine = Engine(policy, operator_key, stored=False)
+        self._driver = Driver.in_memory(policy, operator_key)
         self._subscribers: set[_Subscriber] = set()
         self._ticker: asyncio.Task[None] | None = None
 
@@ -72,9 +72,9 @@ class LocalTransport(Transport):
             self._subscribers.discard(subscriber)
 
     async def state(self, world: str) -> WorldView | None:
-        if world in self._engine.worlds:
+        if world in (worlds := self._driver.engine.worlds):
             self._step(Tick(world=world, id=new_id()))
-        return world_view(self._engine.worlds[world]) if world in self._engine.worlds else None
+        return world_view(worlds[world]) if world in worlds else None
 
     async def close(self) -> None:
         if self._ticker is not None:
@@ -83,12 +83,12 @@ class LocalTransport(Transport):
     async def _text_scores(self, event: Event) -> TextScores | None:
         scored, scores = None, None
         # Asked again after scoring, because the session's goal may have changed meanwhile.
-        while (request := self._engine.text_request(event, time.time())) is not None and request != scored:
+        while (request := self._driver.text_request(event, time.time())) is not None and request != scored:
             scored, scores = request, await asyncio.to_thread(score_text, request)
         return scores
 
     def _step(self, event: Event, text: TextScores | None = None, raw: bytes | None = None) -> list[Output]:
-        outputs = self._engine.step(event, time.time(), text, raw)
+        outputs = self._driver.step(event, time.time(), text, raw)
         for output in outputs:
             if output.topic == "decisions":
                 self.on_decision(output.world, output.body)
@@ -99,5 +99,5 @@ class LocalTransport(Transport):
     async def _keep_time(self) -> None:
         while True:
             await asyncio.sleep(TICK_SECONDS)
-            for world in list(self._engine.due(time.time())):
-                self._step(Tick(world=world, id=new_id()))
+            for tick in self._driver.ticks(time.time()):
+                self._step(tick)

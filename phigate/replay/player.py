@@ -9,9 +9,8 @@ import orjson
 from phigate.models.events import EVERY_WORLD, Approve, PolicyEvent
 from phigate.models.messages import Output
 from phigate.models.policy.model import Policy
-from phigate.models.wire import InvalidEvent
 from phigate.replay.entries import Entry
-from phigate.scoring.engine import Engine
+from phigate.scoring.driver import Driver
 from phigate.text.scores import score_text
 
 # Two policies side by side ask for the same text, one after the other.
@@ -40,7 +39,7 @@ class Player:
     """A gate with no storage, which takes its time from the entries."""
 
     def __init__(self, policy: Policy, operator_key: str | None = None) -> None:
-        self._engine = Engine(policy, operator_key, stored=False)
+        self._driver = Driver.in_memory(policy, operator_key)
 
     def play(self, entry: Entry) -> tuple[list[bytes], list[BadLine]]:
         """The decisions that one entry leads to, as they are published, and what was refused."""
@@ -51,15 +50,13 @@ class Player:
             elif output.topic == "rejects":
                 reject = orjson.loads(output.body)
                 bad.append(BadLine(entry.line, reject["id"], reject["reason"]))
-        if entry.ends_world and (world := self._engine.worlds.find(entry.event.world or "")):
-            self._engine.worlds.remove(world)
+        if entry.ends_world:
+            self._driver.forget(entry.event.world or "")
         return decisions, bad
 
     def _step(self, entry: Entry) -> list[Output]:
-        if isinstance(entry.event, InvalidEvent):
-            return self._engine.refuse(entry.raw, entry.event, entry.now)
-        request = self._engine.text_request(entry.event, entry.now)
-        return self._engine.step(entry.event, entry.now, _score_text(request) if request else None, entry.raw)
+        request = self._driver.text_request(entry.event, entry.now)
+        return self._driver.step(entry.event, entry.now, _score_text(request) if request else None, entry.raw)
 
 
 def replay(entries: Iterable[Entry], policy: Policy, operator_key: str | None = None) -> Iterator[bytes | BadLine]:

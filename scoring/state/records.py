@@ -106,6 +106,7 @@ _VALUES: dict[str | int, Callable[[World, Any], Value]] = {
     "branch": _branch,
     "undo": _undo,
 }
+KINDS = tuple(map(str, _VALUES))
 
 
 def restore(tables: Tables, default_policy: Callable[[int], Policy]) -> World:

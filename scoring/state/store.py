@@ -6,8 +6,18 @@ from typing import Protocol
 
 from sortedcontainers import SortedSet
 
+from phigate.models.errors import StateError
+
 Change = tuple[bytes, bytes | None]
 """A key, and its new value or None if the record is gone."""
+
+
+class StoreError(StateError):
+    """A store cannot be read or written. That is no fault of the event being decided."""
+
+
+class DamagedStore(StoreError):
+    """A store does not hold what was written to it."""
 
 
 class Readable(Protocol):
