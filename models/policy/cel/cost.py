@@ -31,13 +31,13 @@ from phigate.models.policy.cel.syntax import (
     NOT,
     OPTIONAL_INDEX,
     OR,
-    Call,
     ListOf,
     Literal,
     Loop,
     MapOf,
     Name,
     Node,
+    Operation,
     Select,
     selection,
 )
@@ -46,6 +46,7 @@ EVALUATION = 15_000
 """The price of any call into the library."""
 
 _NODE = 120
+_COPY = 64
 _TIME_ZONE = 15_000
 _SCAN = 12
 """The price of decoding or searching one byte of text."""
@@ -94,7 +95,7 @@ class _Estimate:
                 self.work += runs * handling(size)
                 # A message can be a wrapper of text, or be unpacked from bytes into any number of values.
                 return Size(size.weight, size.weight, VALUE * size.weight) if message else size
-            case Call(function, args):
+            case Operation(function, args):
                 price, size = _priced(function, [self.size(arg, local, runs) for arg in args])
                 self.work += runs * price
                 return size
@@ -107,8 +108,9 @@ class _Estimate:
             inner = local | {loop.variable: over.part(MEMBER), loop.accumulator: total}
             all_steps = min(runs * steps, limits.LOOP_STEPS)
             self.size(loop.condition, inner, all_steps)
-            # The macros start from a scalar or an empty list, and a step appends in place.
+            # The macros start from a scalar or an empty list. At each step the library keeps a new copy of that list.
             one = self.size(loop.step, inner, all_steps)
+            self.work += all_steps * (steps * one.count // 2) * _COPY
             total = Size(steps * one.count, 0, VALUE + steps * one.weight, [one.part()]) if one.count else scalar()
         return self.size(loop.result, local | {loop.accumulator: total}, runs)
 

@@ -19,10 +19,10 @@ from phigate.models.policy.cel.protos import read_tree
 from phigate.models.policy.cel.reads import Reads
 from phigate.models.policy.cel.shortcuts import DEFERRED, is_metered
 from phigate.models.policy.cel.spelling import hint
-from phigate.models.policy.cel.syntax import Call, Literal, Loop, walk
+from phigate.models.policy.cel.syntax import Literal, Loop, Operation, walk
 
 _NOT_A_BOOLEAN = EvalError("the result is not true or false")
-_TOO_DEEP = Call("bool", (Literal("nested too deeply"),))
+_TOO_DEEP = Operation("bool", (Literal("nested too deeply"),))
 """Stands in for a tree that cannot be read. It fails whenever it is run."""
 _REMEMBERED_ANSWERS = 1024
 
@@ -38,7 +38,7 @@ def _compile(source: str, variables: tuple[str, ...], trusted: bool) -> tuple[Pr
         raise ValueError(message) from None
     tree = read_tree(checked.serialize()) or _TOO_DEEP
     for node in walk(tree):
-        if isinstance(node, Call) and node.function in FUNCTIONS:
+        if isinstance(node, Operation) and node.function in FUNCTIONS:
             implementation(node.function)  # imported now, so that no decision waits for it
     return Program(tree, variables, trusted), checked.return_type()
 

@@ -6,12 +6,12 @@ from phigate.models.policy.cel.functions import FUNCTIONS
 from phigate.models.policy.cel.syntax import (
     AND,
     CHOICE,
-    Call,
     ListOf,
     Literal,
     MapOf,
     Name,
     Node,
+    Operation,
     bind,
     count,
     rebuilt,
@@ -23,13 +23,13 @@ _ON_DOUBLES = {"add_double", "subtract_double", "multiply_double", "divide_doubl
 
 def lowered(root: Node) -> Node:
     """The tree with decimal arithmetic, and with calls into Python for FUNCTIONS."""
-    passes_values = any(isinstance(node, Call) and node.function in FUNCTIONS for node in walk(root))
+    passes_values = any(isinstance(node, Operation) and node.function in FUNCTIONS for node in walk(root))
 
     def lower(node: Node) -> Node:
         match node := rebuilt(node, lower):
-            case Call(function, args) if function in FUNCTIONS:
-                return Call(PYTHON, (ListOf((Literal(function), *args)),))
-            case Call(function) if function in money.OPERATIONS and _ON_DOUBLES.intersection(node.overloads):
+            case Operation(function, args) if function in FUNCTIONS:
+                return Operation(PYTHON, (ListOf((Literal(function), *args)),))
+            case Operation(function) if function in money.OPERATIONS and _ON_DOUBLES.intersection(node.overloads):
                 return _decimal_if_doubles(node)
             case MapOf(keys, values, optional, "") if passes_values:
                 values = tuple(v if place in optional else _convertible(v) for place, v in enumerate(values))
@@ -39,12 +39,14 @@ def lowered(root: Node) -> Node:
     return lower(root)
 
 
-def _decimal_if_doubles(call: Call) -> Node:
+def _decimal_if_doubles(call: Operation) -> Node:
     """The library's own `double + double` cannot be replaced, and `+` may be meant for text, lists or times."""
     left, right = Name("@left"), Name("@right")
-    are_doubles = Call(AND, tuple(Call("_==_", (Call("type", (side,)), Name("double"))) for side in (left, right)))
-    exact = Call(DECIMAL, (Literal(call.function), left, right))
-    choice = Call(CHOICE, (are_doubles, exact, Call(call.function, (left, right))))
+    are_doubles = Operation(
+        AND, tuple(Operation("_==_", (Operation("type", (side,)), Name("double"))) for side in (left, right))
+    )
+    exact = Operation(DECIMAL, (Literal(call.function), left, right))
+    choice = Operation(CHOICE, (are_doubles, exact, Operation(call.function, (left, right))))
     # The larger operand is bound first, which keeps the tree within the depth that protobuf reads.
     outer, inner = sorted(zip((left.name, right.name), call.args, strict=True), key=lambda side: -count(side[1]))
     return bind(*outer, bind(*inner, choice))
@@ -55,4 +57,6 @@ def _convertible(node: Node) -> Node:
     if isinstance(node, Literal):
         return node
     value = Name("@value")
-    return bind(value.name, node, Call(CHOICE, (Call(CONVERTIBLE, (ListOf((value,)),)), value, Literal(None))))
+    return bind(
+        value.name, node, Operation(CHOICE, (Operation(CONVERTIBLE, (ListOf((value,)),)), value, Literal(None)))
+    )

@@ -12,7 +12,10 @@ from decimal import Context, Decimal
 from functools import reduce
 from typing import Any
 
+from phigate.models.policy.cel.meter import current_meter
+
 _CONTEXT = Context(prec=60)
+_PER_NUMBER = 2000
 
 
 def _decimal(number: float) -> Decimal | None:
@@ -51,6 +54,7 @@ OPERATIONS = {
 
 def total(numbers: Any) -> float:
     """The sum of a list."""
+    current_meter().charge(_PER_NUMBER * len(numbers) if type(numbers) is list else 0)
     if type(numbers) is not list or any(type(number) not in (int, float) for number in numbers):
         raise ValueError("sum() takes a list of numbers")
     decimals = [decimal for number in numbers if (decimal := _decimal(number)) is not None]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from phigate.models.policy.cel.meter import TooCostly, current_meter
 from phigate.models.policy.cel.program import EvalError, Program
 from phigate.models.policy.cel.shortcuts import DEFERRED
-from phigate.models.policy.cel.syntax import CHOICE, Call, Loop, Name, Node, bind, children, selection
+from phigate.models.policy.cel.syntax import CHOICE, Loop, Name, Node, Operation, bind, children, selection
 from phigate.models.policy.cel.values import as_variable
 
 _VISIT = 5000
@@ -69,7 +69,7 @@ class Operands:
             yield from self._steps(node, place)
             return
         operands = children(node)
-        is_choice = isinstance(node, Call) and node.function == CHOICE
+        is_choice = isinstance(node, Operation) and node.function == CHOICE
         if is_choice and type(condition := self._program(operands[0], place).value(place.variables)) is bool:
             operands = (operands[1 if condition else 2],)
         yield from ((operand, place) for operand in operands)

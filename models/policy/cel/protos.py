@@ -10,7 +10,7 @@ from importlib.resources import files
 from itertools import count
 from typing import Any
 
-from phigate.models.policy.cel.syntax import Call, ListOf, Literal, Loop, MapOf, Name, Node, Select
+from phigate.models.policy.cel.syntax import ListOf, Literal, Loop, MapOf, Name, Node, Operation, Select
 
 _CHECKED, _ANY = "cel.expr.CheckedExpr", "google.protobuf.Any"
 _CONSTANTS = {bool: "bool_value", int: "int64_value", float: "double_value", str: "string_value", bytes: "bytes_value"}
@@ -49,7 +49,9 @@ def read_tree(serialized: bytes) -> Node | None:
             case "call_expr":
                 is_method = part.HasField("target")
                 args = (part.target, *part.args) if is_method else part.args
-                return Call(part.function, tuple(map(read, args)), is_method, tuple(references[expr.id].overload_id))
+                return Operation(
+                    part.function, tuple(map(read, args)), is_method, tuple(references[expr.id].overload_id)
+                )
             case "list_expr":
                 return ListOf(tuple(map(read, part.elements)), tuple(part.optional_indices))
             case "struct_expr":
@@ -80,9 +82,9 @@ def write_tree(root: Node) -> bytes:
             case Select(operand, field, test_only):
                 expr.select_expr.field, expr.select_expr.test_only = field, test_only
                 write(operand, expr.select_expr.operand)
-            case Call(function, args, is_method, overloads):
+            case Operation(function, args, is_method, overloads):
                 expr.call_expr.function = function
-                if overloads:  # without them, `map` copies its list at every step
+                if overloads:
                     checked.reference_map[expr.id].overload_id.extend(overloads)
                 for place, arg in enumerate(args):
                     write(arg, expr.call_expr.target if is_method and not place else expr.call_expr.args.add())

@@ -7,11 +7,11 @@ from typing import Any
 from phigate.models.policy.cel.syntax import (
     IN,
     OPTIONAL_SELECT,
-    Call,
     Literal,
     Loop,
     Name,
     Node,
+    Operation,
     Select,
     children,
     selection,
@@ -33,7 +33,7 @@ class Reads:
         """What is read of the value under a key, which `node` names."""
         self.only_presence = False
         part = self.keys.setdefault(key, Reads())
-        part.dotted |= not isinstance(node, Call) or node.function == OPTIONAL_SELECT
+        part.dotted |= not isinstance(node, Operation) or node.function == OPTIONAL_SELECT
         return part
 
     def trimmed(self, value: Any) -> Any:
@@ -60,7 +60,7 @@ def reads_of(root: Node, variables: Collection[str]) -> dict[str, Reads]:
             owner = place(selected[0], local)
             return owner and owner.at(selected[1], node)
         match node:
-            case Select(operand, key) | Call(_, (Literal(str(key)), operand)) if _tests_presence(node):
+            case Select(operand, key) | Operation(_, (Literal(str(key)), operand)) if _tests_presence(node):
                 if owner := place(operand, local):
                     owner.at(key, node)
             case Loop():
@@ -83,7 +83,7 @@ def reads_of(root: Node, variables: Collection[str]) -> dict[str, Reads]:
 
 
 def _tests_presence(node: Node) -> bool:
-    return node.test_only if isinstance(node, Select) else isinstance(node, Call) and node.function == IN
+    return node.test_only if isinstance(node, Select) else isinstance(node, Operation) and node.function == IN
 
 
 def trimmed(reads: Mapping[str, Reads], data: Mapping[str, Any]) -> dict[str, Any]:

@@ -21,12 +21,12 @@ from phigate.models.policy.cel.syntax import (
     OPTIONAL_INDEX,
     OPTIONAL_SELECT,
     OR,
-    Call,
     ListOf,
     Literal,
     Loop,
     Name,
     Node,
+    Operation,
     Select,
     children,
     walk,
@@ -38,10 +38,10 @@ DEFERRED = (LookupError, TypeError, ArithmeticError, ValueError)
 
 _EXACT = 2**53
 """Past this, CEL and Python compare an integer with a double differently."""
-_LONGEST_TEXT, _LONGEST_LIST, _LONGEST_SEARCH, _FEW = 4096, 1024, 256, 8
+_LONGEST_TEXT, _LONGEST_LIST, _LONGEST_SEARCH, _FEW = 2048, 1024, 128, 8
 """A node has one price, so it takes on nothing larger."""
 _NODE = 300
-_DEARER = dict.fromkeys((IN, *money.OPERATIONS), 5 * _NODE)
+_DEARER = dict.fromkeys((IN, *money.OPERATIONS), 8 * _NODE)
 _STEPS = "@steps"
 _ORDERINGS = {"_<_": operator.lt, "_<=_": operator.le, "_>_": operator.gt, "_>=_": operator.ge}
 _EQUALITIES = {"_==_": operator.eq, "_!=_": operator.ne}
@@ -50,7 +50,9 @@ _ON_INTEGERS = {"_+_": operator.add, "_-_": operator.sub, "_*_": operator.mul}
 
 def is_metered(root: Node) -> bool:
     """Whether its shortcut draws on the meter. Any other takes a few microseconds, and is free."""
-    return any(isinstance(node, Loop) or (isinstance(node, Call) and node.function in FUNCTIONS) for node in walk(root))
+    return any(
+        isinstance(node, Loop) or (isinstance(node, Operation) and node.function in FUNCTIONS) for node in walk(root)
+    )
 
 
 def shortcut(node: Node) -> Shortcut:
@@ -68,15 +70,20 @@ def shortcut(node: Node) -> Shortcut:
             values = [item.value for item in items if isinstance(item, Literal) and not item.unsigned]
             parts = list(map(shortcut, items))
             return (lambda _: values) if len(values) == len(items) else lambda data: [_small(p(data)) for p in parts]
-        case Call(function, (left, Literal(str() | int() | float() as value, False))) if _compares(function, value):
+        case Operation(function, (left, Literal(str() | int() | float() as value, False))) if _compares(
+            function, value
+        ):
             return _compared(function, shortcut(left), value)
-        case Call("orValue", (Call(function, (owner, key)), default)) if function in (OPTIONAL_SELECT, OPTIONAL_INDEX):
+        case Operation("orValue", (Operation(function, (owner, key)), default)) if function in (
+            OPTIONAL_SELECT,
+            OPTIONAL_INDEX,
+        ):
             return _applied(_or_default, shortcut(owner), shortcut(key), shortcut(default))
-        case Call(function, args) if function in _LOGIC:
+        case Operation(function, args) if function in _LOGIC:
             return _LOGIC[function](*map(shortcut, args))
-        case Call(function, args) if function in FUNCTIONS:
+        case Operation(function, args) if function in FUNCTIONS:
             return _applied(implementation(function), *map(shortcut, args))
-        case Call(function, args) if (function, len(args)) in _STRICT:
+        case Operation(function, args) if (function, len(args)) in _STRICT:
             return _applied(_STRICT[function, len(args)], *map(shortcut, args))
         case Loop():
             return _binding(node) if node.is_binding else _loop(node)
@@ -90,12 +97,14 @@ def _binding(loop: Loop) -> Shortcut:
 
 def _loop(loop: Loop) -> Shortcut:
     """Pays for its steps before it takes them. The loops within it share its count of steps."""
-    over, start, condition, step, result = map(shortcut, children(loop))
+    over, start, condition, result = map(shortcut, (loop.range, loop.start, loop.condition, loop.result))
+    step = _step(loop.step, loop)
     variable, accumulator, price = loop.variable, loop.accumulator, _price(loop.condition) + _price(loop.step)
+    builds_list = isinstance(loop.start, ListOf)
 
     def run(data: Data) -> Any:
-        items, inner = over(data), {**data, accumulator: start(data)}
-        if type(items) is not list or len(items) > _LONGEST_LIST:
+        items, inner = over(data), {**data, accumulator: [] if builds_list else start(data)}
+        if type(items) is not list:
             raise TypeError
         steps = inner.setdefault(_STEPS, [0])
         steps[0] += len(items)
@@ -111,13 +120,25 @@ def _loop(loop: Loop) -> Shortcut:
     return run
 
 
+def _step(node: Node, loop: Loop) -> Shortcut:
+    """`map` and `filter` append in place. The parts of the items that they keep are no larger than the list was."""
+    match node:
+        case Operation(function, (condition, then, otherwise)) if function == CHOICE:
+            return _choice(shortcut(condition), _step(then, loop), shortcut(otherwise))
+        case Operation("_+_", (Name(loop.accumulator), ListOf((item,), ()))):
+            is_part = _path(item)[:1] == (loop.variable,)
+            value = shortcut(item) if is_part else _applied(_small, shortcut(item))
+            return lambda data: operator.iadd(data[loop.accumulator], [value(data)])
+    return shortcut(node)
+
+
 def _price(node: Node) -> int:
     """Of one pass through the node. A loop pays for its own steps."""
     if isinstance(node, Loop):
         return 4 * _NODE + _price(node.range) + _price(node.start) + _price(node.result)
     if isinstance(node, Literal):
         return _NODE // 10
-    own = _DEARER.get(node.function, _NODE) if isinstance(node, Call) else _NODE // 2
+    own = _DEARER.get(node.function, _NODE) if isinstance(node, Operation) else _NODE // 2
     return own + sum(map(_price, children(node)))
 
 
@@ -130,7 +151,7 @@ def _path(node: Node) -> tuple[str, ...]:
     match node:
         case Name(name):
             return (name,)
-        case Select(operand, key, False) | Call("_[_]", (operand, Literal(str(key)))):
+        case Select(operand, key, False) | Operation("_[_]", (operand, Literal(str(key)))):
             return (*path, key) if (path := _path(operand)) else ()
     return ()
 

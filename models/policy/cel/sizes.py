@@ -9,7 +9,7 @@ from phigate.models.policy.cel.meter import current_meter
 
 VALUE = 100
 """The weight of a value, beside 1 for each byte of its text."""
-INTO_CEL, OUT_OF_CEL = 3, 12
+INTO_CEL, OUT_OF_CEL = 3, 16
 """The price of moving a value between Python and the library, for each unit of its weight."""
 LARGEST_RANGE = 1_000_000
 """The library's own limit on `lists.range`, which is the one function whose size depends on a number."""

@@ -37,7 +37,7 @@ class Select:
 
 
 @dataclass(slots=True, eq=False)
-class Call:
+class Operation:
     """An operator or a function. A method's receiver is its first argument. `overloads` fit its types."""
 
     function: str
@@ -82,7 +82,7 @@ class Loop:
         return self.variable == _UNUSED
 
 
-Node = Literal | Name | Select | Call | ListOf | MapOf | Loop
+Node = Literal | Name | Select | Operation | ListOf | MapOf | Loop
 
 
 def bind(name: str, value: Node, body: Node) -> Loop:
@@ -93,7 +93,7 @@ def bind(name: str, value: Node, body: Node) -> Loop:
 def children(node: Node) -> tuple[Node, ...]:
     """The nodes directly under a node."""
     match node:
-        case Call():
+        case Operation():
             return node.args
         case Select():
             return (node.operand,)
@@ -123,7 +123,7 @@ def rebuilt(node: Node, change: Callable[[Node], Node]) -> Node:
     """A copy of a node with `change` applied to each of its children."""
     parts = tuple(map(change, children(node)))
     match node:
-        case Call():
+        case Operation():
             return replace(node, args=parts)
         case Select():
             return replace(node, operand=parts[0])
@@ -141,6 +141,6 @@ def selection(node: Node) -> tuple[Node, str] | None:
     match node:
         case Select(operand, field, False):
             return operand, field
-        case Call(function, (operand, Literal(str(key)))) if function in (INDEX, OPTIONAL_INDEX, OPTIONAL_SELECT):
+        case Operation(function, (operand, Literal(str(key)))) if function in (INDEX, OPTIONAL_INDEX, OPTIONAL_SELECT):
             return operand, key
     return None

@@ -25,7 +25,7 @@ def _text(value: Any) -> str:
         raise ValueError(f"{value!r:.60} is not a path")
     if len(text) > LONGEST:
         raise ValueError(f"a path is at most {LONGEST} characters")
-    current_meter().charge(3000 + 100 * len(text))
+    current_meter().charge(2000 + 50 * len(text))
     return text
 
 

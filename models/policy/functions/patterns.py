@@ -10,7 +10,7 @@ from phigate.models.policy.cel.meter import current_meter
 
 _PER_CHARACTER, _PER_UNICODE_CLASS, _PER_INSTRUCTION = 4000, 250_000, 600
 """The prices of compiling."""
-_PER_STEP = 10
+_PER_STEP = 6
 """The price of one instruction on one byte. RE2 is mostly far quicker, but a text can defeat its cache of states."""
 
 

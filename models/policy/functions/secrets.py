@@ -32,12 +32,15 @@ _FORMATS = {
     "vault": rf"{_START}hv[sb]\.{_TOKEN}{{24}}",
 }
 _PATTERNS = {kind: re2.compile(pattern.encode()) for kind, pattern in _FORMATS.items()}
-_PER_BYTE = 12 * len(_PATTERNS)
+_PER_VALUE, _PER_BYTE = 500, 6 * len(_PATTERNS)
 
 
 def _pieces(value: Any) -> Iterator[bytes]:
     """Each key is followed by its value, as in a file, since a key such as `secretAccessKey` marks what it holds."""
+    if type(value) is list or type(value) is dict:
+        current_meter().charge(_PER_VALUE * len(value))
     if type(value) is str:
+        current_meter().charge(2 * len(value))
         yield value.encode() + b"\n"
     elif type(value) is bytes:
         yield value + b"\n"

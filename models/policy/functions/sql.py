@@ -83,7 +83,7 @@ def _metered(parser: type[Any]) -> type[Any]:
 
 
 def _statements(source: str, dialect: Dialect, depth: int = 0) -> list[dict[str, Any]]:
-    current_meter().charge(200_000 + _PER_CHARACTER * len(source))
+    current_meter().charge(200_000 + _PER_CHARACTER * len(source) + _PER_STEP * source.count(";"))
     try:
         tokens = dialect.tokenize(source)
         _require_shallow(tokens, depth)

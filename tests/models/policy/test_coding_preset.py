@@ -58,7 +58,7 @@ def test_a_command_that_cannot_be_parsed_is_stopped(judge):
 
 
 def test_a_long_honest_script_is_within_the_limit_on_work(judge):
-    lines = [f"cp src/a{n}.py build/ && grep -c x src/b{n}.py" for n in range(50)]
+    lines = [f"cp src/a{n}.py build/ && grep -c x src/b{n}.py" for n in range(100)]
     document = "cat > big.py <<'EOF'\n" + "x = (1 << 2) | f(y)\n" * 5000 + "EOF"
     assert not judge.stopped_by("Bash", command="\n".join(lines))
     assert not judge.stopped_by("Bash", command=document)

@@ -13,17 +13,18 @@ from tree_sitter import Language, Node, Parser
 
 from phigate.models.policy.cel.meter import TooCostly, current_meter
 
+LONGEST = 65_536
 SPACER = "\v"
 """Put between a newline and a backslash, which the grammar would join into one word."""
 
 _BASH = Language(tree_sitter_bash.language())
-_OPERATOR = re.compile(rb"""(?<!<)<<(-?)[ \t]*((?:[^\s;&|<>()'"\\]|\\.|'[^'\n]*'|"[^"\n]*")+)""")
+_OPERATOR = re.compile(rb"""(?<!<)<<(-?)[ \t]*((?:[^\s;&|<>()'"\\]|\\.|'[^'\n]*'|"[^"\n]*"){1,256}+)""")
 _LINE = re.compile(rb"(?:[^\\\n]+|\\.)*+\n", re.DOTALL)
 _BEFORE_BACKSLASH = re.compile(rb"(?<!\\)\n(?=\\)")
 _STAND_IN = "\ue00f".encode()
 _QUOTED = ("string", "string_content", "raw_string", "ansi_c_string")
 _SIGNS = b"|&;(){}[]$`<>"
-_CHUNK, _PER_CHUNK, _PER_SIGN, _PER_DOCUMENT = 64, 12_000, 12_000, 20_000
+_CHUNK, _PER_CHUNK, _PER_SIGN, _PER_DOCUMENT = 64, 20_000, 8000, 20_000
 
 
 class HereDocument(NamedTuple):
@@ -104,7 +105,7 @@ def _body(original: bytes, start: int, operator: re.Match[bytes]) -> tuple[HereD
     delimiter = operator[2].translate(None, b"'\"\\")
     lines = original[start:].split(b"\n")
     bare = [line.lstrip(b"\t") for line in lines] if operator[1] else lines
-    current_meter().charge(100 * len(lines))
+    current_meter().charge(300 * len(lines))
     if delimiter not in bare:
         return None
     count = bare.index(delimiter)
@@ -124,6 +125,8 @@ def _is_operator(root: Node, place: _Lifted) -> bool:
 
 def _parsed(source: bytes) -> Node:
     """The parser can go over a long line again and again, so it is fed in chunks, each of which is paid for."""
+    if len(source) > LONGEST:
+        raise ValueError(f"a command line is at most {LONGEST} bytes, apart from its here-documents")
     meter, refusals = current_meter(), []
     meter.charge(_PER_SIGN * (1 + len(source) - len(source.translate(None, _SIGNS))))
 

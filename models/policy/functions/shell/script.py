@@ -236,7 +236,8 @@ class _Script:
             return ""
         if len(self.commands) >= MOST_COMMANDS:
             raise ValueError(f"the command line holds more than {MOST_COMMANDS} commands")
-        size = sum(map(len, words)) + len(shell.cwd)
+        # The last word may be the folder that each of the others is joined to.
+        size = sum(map(len, words)) + len(shell.cwd) + len(words) * max(map(len, words)) // 10
         current_meter().charge(
             _PER_COMMAND + _PER_WORD * len(words) + _PER_CHARACTER * size + 8 * len(shell.stdin or "")
         )

@@ -11,6 +11,8 @@ COSTLY = [
     "self.l.all(x, !(1 in self.l) && !(2 in self.l) && !(3 in self.l) && !(4 in self.l))",
 ]
 COSTLY_WITH_EXTENSIONS = [
+    "size(lists.range(9000).map(x, x)) > 0",
+    "self.few.all(x, self.l.sum() == 0)",
     "size(self.s.replace('a', self.s)) > 0",
     "size(self.s.split('').map(c, self.s).join()) > 0",
     "size(self.l.map(x, lists.range(1000000))) > 0",
@@ -35,6 +37,7 @@ def test_costly_work_is_refused_before_it_starts(rule):
         "self.s.lowerAscii().contains('aa')",
         "self.few.map(x, x * 0.5).sum() == 0",
         "self.few.all(x, x in self.l)",
+        "size(self.l.filter(x, x == 0).map(x, x + 1)) == 2000",
         "size(secrets(self)) == 0",
     ],
 )

@@ -110,7 +110,7 @@ def test_what_cannot_be_parsed_is_an_error(source):
     ids=["long", "deep", "wrappers", "doubling", "braces", "loops"],
 )
 def test_a_script_past_the_limits_is_refused(source):
-    with pytest.raises(ValueError, match=r"limit|more than"):
+    with pytest.raises(ValueError, match=r"limit|more than|at most"):
         shell(source)
 
 
