@@ -9,6 +9,7 @@ from phigate.models import limits
 from phigate.models.effects import EdgeFields, Effect, Reliance, StrictModel
 from phigate.models.fields import Attributes, EntityName, Json, JsonObject, LogTime, LowerCased, Name, Text, Time
 from phigate.models.policy.model import Policy
+from phigate.models.shares import ShareBody
 
 EVERY_WORLD = "*"
 TRUNK = "trunk"
@@ -155,6 +156,14 @@ class Tick(BaseEvent):
     type: Literal["tick"] = "tick"
 
 
+class Share(BaseEvent):
+    """One worker's word to another about a fleet limit. It must be signed when the gate has an operator key."""
+
+    type: Literal["share"] = "share"
+    body: ShareBody
+    signature: Name | None = None
+
+
 class ControlEvent(BaseEvent):
     """An operator's event. It must be signed when the gate has an operator key.
 
@@ -234,4 +243,6 @@ class Resume(HaltSwitch):
 Control = PolicyEvent | Resolve | Approve | Deny | Halt | Resume
 """The events that only an operator may send."""
 
-Event = Claim | Delete | Link | Unlink | Session | UserMessage | Action | Plan | Outcome | Branch | Tick | Control
+Event = (
+    Claim | Delete | Link | Unlink | Session | UserMessage | Action | Plan | Outcome | Branch | Tick | Share | Control
+)

@@ -15,7 +15,8 @@ Topic = Literal["decisions", "coherence", "alerts", "rejects"]
 class Output(NamedTuple):
     """One message, as the JSON that is published. `world` is its Kafka key, and empty if there is none."""
 
-    topic: Topic
+    topic: Topic | Literal["events"]
+    """Only a `share` goes back to the events topic."""
     world: str
     body: bytes
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 import orjson
 
 from phigate.models.errors import EventError
-from phigate.models.events import Control
+from phigate.models.events import Control, Share
 from phigate.models.wire import event_data
 
 VALID_SECONDS = 600
@@ -33,6 +33,17 @@ def verify(event: Control, key: bytes | str, now: float) -> None:
         )
 
 
-def _signature(event: Control, key: bytes | str) -> str:
+def seal(share: Share, key: bytes | str) -> Share:
+    """A share is signed with no time, since the outbox may hold it for long, and a copy of one changes nothing."""
+    return share.model_copy(update={"signature": _signature(share, key)})
+
+
+def verify_seal(share: Share, key: bytes | str) -> None:
+    """Raises EventError unless the share was sealed with this key, as it stands."""
+    if not hmac.compare_digest((share.signature or "").encode(), _signature(share, key).encode()):
+        raise EventError("signature: only a worker with the operator key may send a share event")
+
+
+def _signature(event: Control | Share, key: bytes | str) -> str:
     content = orjson.dumps(event_data(event, {"at", "signature"}), option=orjson.OPT_SORT_KEYS | orjson.OPT_UTC_Z)
     return hmac.new(key.encode() if isinstance(key, str) else key, content, "sha256").hexdigest()

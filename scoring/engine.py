@@ -8,14 +8,14 @@ import orjson
 
 from phigate.models import signing
 from phigate.models.errors import EventError
-from phigate.models.events import EVERY_WORLD, Action, Control, Event, HaltSwitch, PolicyEvent
+from phigate.models.events import EVERY_WORLD, Action, Control, Event, HaltSwitch, PolicyEvent, Share
 from phigate.models.messages import Output
 from phigate.models.policy.model import Policy
 from phigate.models.text import TextRequest, TextScores
 from phigate.models.views import HaltView
-from phigate.models.wire import InvalidEvent, digest, digest_of, encode_event
+from phigate.models.wire import InvalidEvent, digest, digest_of, encode_event, parse_event
 from phigate.scoring import clock, outputs, step
-from phigate.scoring.rules import halts, memory
+from phigate.scoring.rules import halts, memory, shares
 from phigate.scoring.rules.fleet import FleetAccess, LocalCounts
 from phigate.scoring.state import format_1, records
 from phigate.scoring.state.encoding import require_readable
@@ -37,6 +37,9 @@ class Engine:
     `policy` applies until the log sets a default. The state is in `store`, which the caller writes: it takes the
     changes from `drain`, and calls `settle` once they are in the store. With no `store` the engine keeps its own in a
     dict, and with `stored=False` it also drains itself.
+
+    A `partitioned` engine holds only some of the fleet's worlds, so it asks for shares of the fleet limits. The caller
+    writes its outputs for the topic `events` to the log (rules/shares.py).
     """
 
     def __init__(
@@ -46,10 +49,12 @@ class Engine:
         *,
         stored: bool = True,
         store: Readable | None = None,
+        partitioned: bool = False,
     ) -> None:
         self._first_policy = policy or Policy()
         self._operator_key = operator_key
         self._stored = stored
+        self._partitioned = partitioned
         self._steps = 0
         self._own_store = DictStore()
         self._store = self._own_store if store is None else store
@@ -94,17 +99,9 @@ class Engine:
         try:
             if self._operator_key and isinstance(event, Control):
                 self._authorise(event, self._operator_key, now)
-            if event.world == EVERY_WORLD:
-                self._step_fleet(event, now, out)
-            else:
-                self._step_world(event, now, text, out)
-            if isinstance(event, Control) and event.receipt:
-                out.append(outputs.receipt(self.worlds.get(event.world, self.fleet), event.id))
+            self._route(event, now, text, out)
         except EventError as error:
-            raw = raw or encode_event(event)
-            out += self.refuse(
-                raw, InvalidEvent(str(error), raw, orjson.loads(encode_event(event))), now, digest(event)
-            )
+            out += self._refusal(event, error, now, raw)
         if not self._stored:
             self._steps += 1
             if self._steps % _UNSTORED_STEPS == 0:
@@ -202,7 +199,46 @@ class Engine:
         if world is not None and world.history.get(event.id) is not None:
             raise EventError(f"id: {event.id} was already used, and a signed event is accepted only once")
 
-    def _step_world(self, event: Event, now: float, text: TextScores | None, out: list[Output]) -> None:
+    def _refusal(self, event: Event, error: EventError, now: float, raw: bytes | None = None) -> list[Output]:
+        raw = raw or encode_event(event)
+        return self.refuse(raw, InvalidEvent(str(error), raw, orjson.loads(encode_event(event))), now, digest(event))
+
+    def _route(
+        self, event: Event, now: float, text: TextScores | None, out: list[Output], parked: shares.Parked | None = None
+    ) -> None:
+        if event.type == "share":
+            self._step_share(event, now, out)
+        elif event.world == EVERY_WORLD:
+            self._step_fleet(event, now, out)
+        else:
+            self._step_world(event, now, text, out, parked)
+        if isinstance(event, Control) and event.receipt:
+            world = self.worlds.get(event.world, self.fleet)
+            if world.history.get(event.id) is not None:  # else it waits for a share
+                out.append(outputs.receipt(world, event.id))
+
+    def _step_share(self, share: Share, now: float, out: list[Output]) -> None:
+        """One process counts its fleet limits itself, so it passes over the shares in a log that it replays."""
+        if not self._partitioned:
+            return
+        if self._operator_key:
+            signing.verify_seal(share, self._operator_key)
+        if share.body.op != "answer":
+            shares.serve(self._fleet_at(now), share, share.body, shares.Post(self.fleet, self._operator_key, out))
+            return
+        world = self.worlds.find(share.world)
+        if world is None or (parked := shares.take_answer(self.changing(world), share.id, share.body)) is None:
+            return
+        for raw, answered in ((parked.event, parked), *((follower, None) for follower in parked.followers)):
+            event = parse_event(raw.encode())
+            try:
+                self._route(event, now, answered.text if answered else None, out, answered)
+            except EventError as error:
+                out += self._refusal(event, error, now)
+
+    def _step_world(
+        self, event: Event, now: float, text: TextScores | None, out: list[Output], parked: shares.Parked | None
+    ) -> None:
         name = event.world
         world = self.worlds.find(name)
         if world is not None:
@@ -218,7 +254,8 @@ class Engine:
             return
         new_policy = False
         try:
-            new_policy = event.type != "tick" and self._apply(world, event, text, out) and event.type == "policy"
+            applied = event.type != "tick" and self._apply(world, event, text, out, parked)
+            new_policy = applied and event.type == "policy"
         finally:
             outputs.report(world, out, always=new_policy)
 
@@ -230,11 +267,31 @@ class Engine:
         self.worlds.add(world)
         outputs.report(world, out)
 
-    def _apply(self, world: World, event: Event, text: TextScores | None, out: list[Output]) -> bool:
+    def _apply(
+        self,
+        world: World,
+        event: Event,
+        text: TextScores | None,
+        out: list[Output],
+        parked: shares.Parked | None = None,
+    ) -> bool:
+        """Returns False for a repeat, and for an event that has to wait for a share."""
         if isinstance(event, HaltSwitch):
             self.changing(self.fleet)
-        counts = LocalCounts(partial(self._fleet_at, world.now))
-        return step.apply(world, event, text, FleetAccess(self.fleet, counts), out)
+        if not (self._partitioned and (parked or shares.are_needed(world))):
+            local = LocalCounts(partial(self._fleet_at, world.now))
+            return step.apply(world, event, text, FleetAccess(self.fleet, local), out)
+        post = shares.Post(world, self._operator_key, out)
+        if shares.must_wait(world, event, post):
+            return False
+        counts = shares.SharedCounts(world, post, parked)
+        try:
+            return step.apply(world, event, text, FleetAccess(self.fleet, counts), out)
+        except shares.SharesNeeded as needed:
+            counts.park(event, text, needed)
+            return False
+        finally:
+            counts.give_back()
 
     def _fleet_at(self, now: float) -> World:
         """The world `*`, about to change in another world's step."""

@@ -12,7 +12,7 @@ from phigate.models.policy.cel.meter import metered
 from phigate.models.policy.model import Policy
 from phigate.models.text import TextRequest, TextScores
 from phigate.models.wire import content, digest_of
-from phigate.scoring.actions import decision, lifecycle
+from phigate.scoring.actions import decision, lifecycle, plans
 from phigate.scoring.rules import halts, memory, rulebook
 from phigate.scoring.rules.fleet import FleetAccess
 from phigate.scoring.state import policies
@@ -31,7 +31,7 @@ def apply(world: World, event: events.Event, text: TextScores | None, fleet: Fle
     if (seen := lifecycle.recall(world, event.id)) is not None:
         if seen.digest != digest:
             raise EventError(f"id: {event.id} was already used in {world.name} for other content")
-        if event.type == "action":
+        if isinstance(event, events.Action | events.Plan):
             lifecycle.repeat(world, event, out)
         return False
 
@@ -43,6 +43,9 @@ def apply(world: World, event: events.Event, text: TextScores | None, fleet: Fle
             if text is None and text_request(world, event) is not None:
                 text = _UNSCORED
             lifecycle.decide(world, fleet, decision.Proposal(event, canonical, digest, text), out)
+        case events.Plan():
+            _require_session(world, event)
+            plans.decide(world, fleet, event, digest, out)
         case events.Outcome():
             lifecycle.report_outcome(world, fleet, event, out)
         case events.Session():
@@ -77,7 +80,7 @@ def apply(world: World, event: events.Event, text: TextScores | None, fleet: Fle
             world.has_own_policy = event.policy != "default"
             world.journal["policy",] = None
             adopt(world, fleet.world.policy if event.policy == "default" else policies.shared(event.policy))
-    if event.type != "action":
+    if event.type not in ("action", "plan"):
         world.history.remember(event.id, digest, world.now)
     world.active = world.now
     return True
@@ -112,7 +115,7 @@ def _update_session(world: World, event: events.Session) -> None:
     session.closed = event.close
 
 
-def _require_session(world: World, event: events.Session | events.UserMessage | events.Action) -> None:
+def _require_session(world: World, event: events.Session | events.UserMessage | events.Action | events.Plan) -> None:
     """Raises EventError unless the event may use its session, or open it."""
     session = world.sessions.get(event.session)
     if session is None:

@@ -92,7 +92,7 @@ def fold_changelog(records):
 def replay(log, policy, partitions, positions):
     """One uninterrupted pass over the log. An event on the wrong partition counts where its forwarded copy is."""
     numbers = list(range(partitions))
-    engines = [Engine() for _ in numbers]
+    engines = [Engine(partitioned=True) for _ in numbers]
     for engine in engines:
         engine.step(PolicyEvent(world="*", id="initial-policy", policy=policy), 0.0)
     decisions = []

@@ -270,6 +270,7 @@ class RuleIndex:
         self._rules = rules
         self.by_fingerprint = {rule.fingerprint: rule for rule in rules}
         self.keepers = {rule.keeper for rule in rules}
+        self.spans_fleet = "fleet" in self.keepers
         self.reads_clock = any(expression.uses("now") for rule in rules for expression in rule.expressions)
         self.concerns = lru_cache(maxsize=_INDEXED_NAMES)(self._concerns)
 

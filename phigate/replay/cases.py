@@ -23,29 +23,33 @@ _DEFAULTS = {
     "action": {"session": "session", "agent": "agent"},
     "claim": {"source": "monitor"},
     "session": {"session": "session"},
-    "approve": {"by": "operator"},
+    "message": {"session": "session"},
+    "plan": {"session": "session", "agent": "agent"},
+    **{kind: {"by": "operator"} for kind in ("approve", "deny", "halt", "resume")},
 }
+_MEETS = {"allowed": ("allowed", "warned"), "warned": ("warned",), "blocked": ("blocked", "ask"), "ask": ("ask",)}
+"""For each thing that a step may expect, the verdicts that meet it."""
 
 
-class Step(Setting):
+class CaseStep(Setting):
     """An event, whose fields are the keys that are not declared here."""
 
     model_config = ConfigDict(extra="allow")
 
     type: Annotated[str, LowerCased] = "action"
     after: Duration = 0.0
-    expect: Annotated[Literal["allowed", "blocked"], LowerCased] | None = None
+    expect: Annotated[Literal["allowed", "warned", "ask", "blocked"], LowerCased] | None = None
     because: Name | list[Name] | None = None
     returns: Json | MISSING = MISSING
-    fails: bool = False
+    fails: bool | Literal["unknown"] = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         for key in ("returns", "fails"):
             if key in self.model_fields_set and self.type != "action":
                 raise PlacedError((key,), "only an action has an outcome")
-        if self.because is not None and self.expect != "blocked":
-            raise PlacedError(("because",), "goes with expect: blocked")
+        if self.because is not None and self.expect in (None, "allowed"):
+            raise PlacedError(("because",), "goes with expect: blocked, ask or warned")
         return self
 
     def event(self, default_id: str) -> dict[str, Any]:
@@ -53,23 +57,31 @@ class Step(Setting):
         filled = {"type": self.type, "world": "test", "id": default_id, **_DEFAULTS.get(self.type, {})}
         return filled | (self.model_extra or {})
 
-    def faults(self, decision: dict[str, Any] | None) -> Iterator[str]:
+    def faults(self, decision: dict[str, Any] | None, policy: Policy) -> Iterator[str]:
         """How the decision differs from the one expected. In shadow mode, one that would block counts as blocked."""
         if self.expect is None:
             return
         if decision is None:
             yield f"expected {self.expect}, but the step gave no decision"
             return
-        status = "blocked" if decision.get("wouldBlock") else decision["status"]
-        reasons = "; ".join(f"{cause_of(reason)}: {reason['message']}" for reason in decision["reasons"])
-        if status != self.expect:
+        status, found = _verdict(decision, policy), decision["reasons"] or decision.get("warnings", [])
+        reasons = "; ".join(f"{cause_of(reason)}: {reason['message']}" for reason in found)
+        if status not in _MEETS[self.expect]:
             detail = reasons or f"R = {decision['riskScore']:.2f}"
             yield f"expected {self.expect}, but was {status} ({detail})"
             return
-        named = {name for reason in decision["reasons"] for name in _names_of(reason)}
+        named = {name for reason in found for name in _names_of(reason)}
         wanted = [self.because] if isinstance(self.because, str) else self.because or []
         if absent := [name for name in wanted if name not in named]:
-            yield f"was blocked, but not because of {', '.join(absent)} ({reasons})"
+            yield f"was {status}, but not because of {', '.join(absent)} ({reasons})"
+
+
+def _verdict(decision: dict[str, Any], policy: Policy) -> str:
+    """Shadow mode asks no one, so there the rules that a call fails say whether it would."""
+    if not (reasons := decision["reasons"]):
+        return "warned" if decision.get("warnings") else "allowed"
+    asking = {rule.id for rule in policy.rules if rule.else_ == "ask"} if decision.get("wouldBlock") else ()
+    return "ask" if decision.get("ask") or all(reason.get("rule") in asking for reason in reasons) else "blocked"
 
 
 def _names_of(reason: dict[str, Any]) -> tuple[str, ...]:
@@ -82,7 +94,7 @@ class Case(Setting):
     """Steps that run in a gate of their own."""
 
     name: str
-    steps: list[Step] = Field(min_length=1)
+    steps: list[CaseStep] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _asserts_something(self) -> Self:
@@ -95,7 +107,7 @@ class Cases(Setting):
     """A file of cases. The steps in `given` come before each."""
 
     at: LogTime = datetime(2030, 1, 1, tzinfo=UTC)
-    given: list[Step] = Field(default_factory=list)
+    given: list[CaseStep] = Field(default_factory=list)
     cases: list[Case] = Field(min_length=1)
 
 
@@ -109,15 +121,16 @@ def run_cases(policy: Policy, path: str | os.PathLike[str]) -> Iterator[tuple[st
         raise PolicyError(f"{path}, line {document.line(problem.path)}: {problem}") from None
     for index, case in enumerate(file.cases):
         steps = [*_placed(document, file.given, "given"), *_placed(document, case.steps, "cases", index, "steps")]
-        faults = _run(Player(policy), steps, file.at.timestamp(), os.fspath(path))
+        faults = _run(policy, steps, file.at.timestamp(), os.fspath(path))
         yield case.name, [f"{path}, line {fault.line}: {fault.reason}" for fault in faults]
 
 
-def _placed(document: Document, steps: list[Step], *path: str | int) -> Iterator[tuple[int, Step]]:
+def _placed(document: Document, steps: list[CaseStep], *path: str | int) -> Iterator[tuple[int, CaseStep]]:
     return ((document.line((*path, index)), step) for index, step in enumerate(steps))
 
 
-def _run(player: Player, steps: list[tuple[int, Step]], now: float, name: str) -> Iterator[BadLine]:
+def _run(policy: Policy, steps: list[tuple[int, CaseStep]], now: float, name: str) -> Iterator[BadLine]:
+    player = Player(policy)
     for number, (line, step) in enumerate(steps, 1):
         event = step.event(f"step-{number}")
         entry = _entry(event, line, now + step.after, name)
@@ -125,10 +138,11 @@ def _run(player: Player, steps: list[tuple[int, Step]], now: float, name: str) -
         decisions, rejects = player.play(entry)
         if step.fails or step.returns is not MISSING:
             outcome = {"type": "outcome", "world": event["world"], "id": f"outcome-{number}", "action": event["id"]}
-            outcome |= {"ok": not step.fails, "result": None if step.returns is MISSING else step.returns}
+            ok = None if step.fails == "unknown" else not step.fails
+            outcome |= {"ok": ok, "result": None if step.returns is MISSING else step.returns}
             rejects += player.play(_entry(outcome, line, now, name))[1]
         yield from (reject._replace(reason=f"rejected: {reject.reason}") for reject in rejects)
-        for fault in step.faults(orjson.loads(decisions[-1]) if decisions else None):
+        for fault in step.faults(orjson.loads(decisions[-1]) if decisions else None, policy):
             yield BadLine(line, None, fault)
 
 

@@ -21,7 +21,7 @@ MAY_SEND: dict[Role, tuple[str, ...]] = {
     # Not delete, link or unlink: as effects of an action those are scored, and by themselves they are not.
     "agent": ("claim", "session", "message", "action", "plan", "outcome", "branch"),
     "monitor": ("claim", "delete", "link", "unlink"),
-    "operator": tuple(EVENT_TYPES),
+    "operator": tuple(kind for kind in EVENT_TYPES if kind != "share"),
 }
 _AUTHOR = {
     "claim": "source",

@@ -42,7 +42,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from phigate.models.errors import EventError
-from phigate.models.events import Action, Approve, Deny, Outcome, Verdict
+from phigate.models.events import Action, Approve, Deny, Outcome, Plan, Verdict
 from phigate.models.limits import LEASE_SECONDS
 from phigate.models.messages import Output
 from phigate.scoring import outputs
@@ -203,10 +203,10 @@ def decide(
         out.append(people.ask_alert(world, judgement.decision))
 
 
-def repeat(world: World, event: Action, out: list[Output]) -> None:
-    """Answers a copy of an action with its latest decision. Its agent may have begun to wait for a person since."""
+def repeat(world: World, event: Action | Plan, out: list[Output]) -> None:
+    """Answers a copy with the latest decision. An action's agent may have begun to wait for a person since."""
     decided = _run(world, event.id, None, out).decided
-    if event.wait_until is not None and decided.state == State.BLOCKED:
+    if event.type == "action" and event.wait_until is not None and decided.state == State.BLOCKED:
         decided.decision = people.awaited(decided.decision, event.wait_until)
         world.history.amend(event.id)
     out.append(Output("decisions", world.name, decided.decision))

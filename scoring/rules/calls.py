@@ -10,7 +10,7 @@ from phigate.models.policy.cel.expressions import EvalError, Expression
 from phigate.models.policy.cel.values import as_json
 from phigate.models.policy.rules import Rule, Selector
 from phigate.scoring.rules.demands import Counts, Demand
-from phigate.scoring.rules.memory import Memory, Owner
+from phigate.scoring.rules.memory import Memory, MemoryOwner
 
 ANY_KEY = "*"
 """The key of an earlier call whose `same` could not be worked out. It may have been the same as any other."""
@@ -24,7 +24,7 @@ class Unchecked(Exception):
     """Why a rule cannot be evaluated on a call, which therefore fails it."""
 
 
-class Failure(NamedTuple):
+class Breach(NamedTuple):
     """The evidence against a call, and what would lift it."""
 
     evidence: str
@@ -44,14 +44,14 @@ class Past(NamedTuple):
         return f"{self.tool} (action {self.action})"
 
 
-class Call(NamedTuple):
+class Candidate(NamedTuple):
     """A call that is being decided."""
 
     past: Past
     """What it becomes if it is allowed."""
     variables: Variables
     goal: str | None
-    owners: dict[str, tuple[str, Owner]]
+    owners: dict[str, tuple[str, MemoryOwner]]
     """By a rule's `keeper`, the key and the owner of its memory."""
     counts: Counts
     demands: dict[str, Demand]
@@ -146,11 +146,11 @@ def _hash(data: bytes) -> str:
 class Check:
     """One kind of test. It judges a call, and keeps what later calls need to know of this one."""
 
-    def failure(self, rule: Rule, call: Call, memory: Memory) -> Failure | None:
+    def breach(self, rule: Rule, call: Candidate, memory: Memory) -> Breach | None:
         """Why a call to which the rule applies fails it, if it does. Raises Unchecked. Changes nothing that counts."""
         raise NotImplementedError
 
-    def applied(self, rule: Rule, call: Call, memory: Memory) -> Mark | None:
+    def applied(self, rule: Rule, call: Candidate, memory: Memory) -> Mark | None:
         """Notes that a call to which the rule applies was allowed. Raises Unchecked if there is nothing to note."""
         return None
 

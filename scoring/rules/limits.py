@@ -5,12 +5,12 @@ from math import inf
 
 from phigate.models.policy.rules import Rule
 from phigate.scoring.rules import tallies, wording
-from phigate.scoring.rules.calls import Call, Check, Ending, Failure, Mark, Unchecked, evaluate, same_key
+from phigate.scoring.rules.calls import Breach, Candidate, Check, Ending, Mark, Unchecked, evaluate, same_key
 from phigate.scoring.rules.demands import ONE, Demand, exact
 from phigate.scoring.rules.memory import Memory
 
 
-def _demand(rule: Rule, call: Call) -> Demand:
+def _demand(rule: Rule, call: Candidate) -> Demand:
     """Raises Unchecked."""
     if (known := call.demands.get(rule.id)) is not None:
         return known
@@ -35,7 +35,7 @@ def _number(amount: int) -> str:
 class AtMost(Check):
     """The count or the total, with this call, is within the limit. A call counts from its allow, unless it failed."""
 
-    def failure(self, rule: Rule, call: Call, memory: Memory) -> Failure | None:
+    def breach(self, rule: Rule, call: Candidate, memory: Memory) -> Breach | None:
         demand = _demand(rule, call)
         found = call.counts.level(demand) if rule.scope == "fleet" else tallies.level(memory, demand)
         if found.admits(demand):
@@ -58,9 +58,9 @@ class AtMost(Check):
             evidence += f"; the next is possible at {when}"
             remedies.append(f"wait until {when}")
         excess = (found.total + demand.amount - demand.limit) / ONE
-        return Failure(evidence, ", or ".join(remedies) or "do without this call", min(excess, 1e300))
+        return Breach(evidence, ", or ".join(remedies) or "do without this call", min(excess, 1e300))
 
-    def applied(self, rule: Rule, call: Call, memory: Memory) -> Mark | None:
+    def applied(self, rule: Rule, call: Candidate, memory: Memory) -> Mark | None:
         demand, past = _demand(rule, call), call.past
         if rule.scope == "fleet":
             receipt = call.counts.add(demand, f"{memory.world.name}/{past.action}")

@@ -2,7 +2,7 @@
 
 Every record's key begins with its *space* and its *owner*. The space names the rule, and is new whenever a rule comes
 into force, since a rule that was away has missed calls. The owner names the session or agent, and is new when one is
-opened again after it was forgotten. So stale records are out of reach at once, and a review removes them later.
+opened again after it was forgotten. So stale records are out of reach at once, and a checkup removes them later.
 A record with a window also expires by itself.
 """
 
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from phigate.scoring.state.tables import SWEPT_AT_ONCE, Expiry, TableSpec
 from phigate.scoring.world.world import World
 
-_LEAST_SECONDS_BETWEEN_REVIEWS = 3600
+_LEAST_SECONDS_BETWEEN_CHECKUPS = 3600
 
 
 class Remembered(Protocol):
@@ -28,7 +28,7 @@ class Remembered(Protocol):
 R = TypeVar("R", bound=Remembered)
 
 
-class Owner(NamedTuple):
+class MemoryOwner(NamedTuple):
     """A session or an agent in one of its lives, or the world. A `window` is an agent's, and outlasts its idleness."""
 
     scope: str
@@ -43,7 +43,7 @@ class Owner(NamedTuple):
         return account is None or account.opened != self.opened
 
 
-WORLD = Owner("world")
+WORLD = MemoryOwner("world")
 
 
 @dataclass(slots=True)
@@ -58,11 +58,11 @@ class Usage:
     """Whether it has dropped an origin, which can only make a call fail."""
 
 
-class Review(NamedTuple):
+class Checkup(NamedTuple):
     """When to see whether some memory is still wanted. With no owner, its rule has gone."""
 
     due: float
-    owner: Owner | None
+    owner: MemoryOwner | None
 
 
 class InForce(NamedTuple):
@@ -77,33 +77,33 @@ def last_moment(start: float, within: float | None) -> float | None:
     return None if within is None else nextafter(start + within, 0)
 
 
-def _review(world: World, key: Any, review: Review) -> None:
-    if review.owner is not None and not review.owner.has_ended(world):
-        _plan_review(world, key, review.owner)
+def _checkup(world: World, key: Any, checkup: Checkup) -> None:
+    if checkup.owner is not None and not checkup.owner.has_ended(world):
+        _plan_checkup(world, key, checkup.owner)
         return
-    prefix, left = key if review.owner is not None else key[:1], SWEPT_AT_ONCE
+    prefix, left = key if checkup.owner is not None else key[:1], SWEPT_AT_ONCE
     for spec in (*_RECORDS, USAGE):
         for doomed, _ in list(islice(world.table(spec).items(*prefix), left)):
             world.table(spec).delete(doomed)
             left -= 1
     if not left:
-        world.table(REVIEWS).put(key, review._replace(due=world.now))
+        world.table(CHECKUPS).put(key, checkup._replace(due=world.now))
 
 
-def _plan_review(world: World, key: tuple[str, str], owner: Owner) -> None:
+def _plan_checkup(world: World, key: tuple[str, str], owner: MemoryOwner) -> None:
     retention = world.policy.retention
-    seconds = max(_LEAST_SECONDS_BETWEEN_REVIEWS, min(retention.closed_sessions, retention.idle_sessions))
-    world.table(REVIEWS).put(key, Review(world.now + seconds, owner))
+    seconds = max(_LEAST_SECONDS_BETWEEN_CHECKUPS, min(retention.closed_sessions, retention.idle_sessions))
+    world.table(CHECKUPS).put(key, Checkup(world.now + seconds, owner))
 
 
 USAGE = TableSpec[Usage]("rule-usage", lambda it: (it.records, it.overflowed, it.overflow_until, it.trimmed), Usage)
 IN_FORCE = TableSpec[InForce]("rules", tuple, InForce)
-REVIEWS = TableSpec[Review](
-    "rule-review",
-    encode=lambda review: (review.due, review.owner and tuple(review.owner)),
-    decode=lambda due, owner: Review(due, owner and Owner(*owner)),
-    expiry=lambda review: Expiry(review.due),
-    on_expiry=_review,
+CHECKUPS = TableSpec[Checkup](
+    "rule-checkup",
+    encode=lambda checkup: (checkup.due, checkup.owner and tuple(checkup.owner)),
+    decode=lambda due, owner: Checkup(due, owner and MemoryOwner(*owner)),
+    expiry=lambda checkup: Expiry(checkup.due),
+    on_expiry=_checkup,
 )
 _RECORDS: list[TableSpec[Any]] = []
 
@@ -136,7 +136,7 @@ def spaces_in_force(world: World) -> dict[str, str]:
     spaces = {name: before.spaces.get(name, f"{name}.{world.step:x}") for name in policy.rule_index.by_fingerprint}
     for name, space in before.spaces.items():
         if name not in spaces:
-            world.table(REVIEWS).put((space, ""), Review(world.now, None))
+            world.table(CHECKUPS).put((space, ""), Checkup(world.now, None))
     table.put("", InForce(policy.version, spaces) if spaces else None)
     return spaces
 
@@ -158,7 +158,7 @@ class Memory:
 
     __slots__ = ("owner", "prefix", "world")
 
-    def __init__(self, world: World, space: str, owner_key: str, owner: Owner = WORLD) -> None:
+    def __init__(self, world: World, space: str, owner_key: str, owner: MemoryOwner = WORLD) -> None:
         self.world = world
         self.prefix = space, owner_key
         self.owner = owner
@@ -213,6 +213,6 @@ class Memory:
         if (usage := table.get(self.prefix)) is None:
             usage = Usage()
             if self.owner.scope in ("session", "agent"):
-                _plan_review(self.world, self.prefix, self.owner)
+                _plan_checkup(self.world, self.prefix, self.owner)
         table.put(self.prefix, usage)
         return usage

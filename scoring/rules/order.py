@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from phigate.models.policy.rules import Rule, Selector
 from phigate.scoring.rules import wording
-from phigate.scoring.rules.calls import ANY_KEY, Call, Check, Ending, Failure, Mark, Past, same_key
+from phigate.scoring.rules.calls import ANY_KEY, Breach, Candidate, Check, Ending, Mark, Past, same_key
 from phigate.scoring.rules.memory import Memory, last_moment, record_table
 
 FOLLOWED_AT_ONCE = 64
@@ -114,13 +114,13 @@ def _keys(key: str) -> tuple[str, ...]:
 class After(Check):
     """Such a call has succeeded, and it was allowed after every `since` call had ended."""
 
-    def failure(self, rule: Rule, call: Call, memory: Memory) -> Failure | None:
+    def breach(self, rule: Rule, call: Candidate, memory: Memory) -> Breach | None:
         key = same_key(rule, call.variables)
         passed: Sighting | None = memory.get(SIGHTINGS, key)
         if passed is None:
             wanted = wording.tools(rule.after) + wording.sameness(rule, call.variables)
             evidence = f"no {wanted} has succeeded {wording.place(rule)}{wording.window(rule)}"
-            return Failure(evidence, f"call {wanted} first, and wait for it to succeed")
+            return Breach(evidence, f"call {wanted} first, and wait for it to succeed")
         if rule.since is None:
             return None
         ends = [spoilers.last() for kept in _keys(key) if (spoilers := memory.get(SPOILERS, kept)) is not None]
@@ -131,8 +131,8 @@ class After(Check):
         how = "came after" if last.past.step > passed.past.step else "had not ended before"
         evidence = f"{last.past} {how} the last {passed.past}"
         if last.at >= memory.world.now and last.step == _NO_OUTCOME:
-            return Failure(evidence, f"wait for the outcome of action {last.past.action}, then {again}")
-        return Failure(evidence, again)
+            return Breach(evidence, f"wait for the outcome of action {last.past.action}, then {again}")
+        return Breach(evidence, again)
 
     def spoiled(self, rule: Rule, key: str, past: Past, memory: Memory, ends_by: float) -> Mark | None:
         spoilers: Spoilers = memory.get(SPOILERS, key) or Spoilers()
@@ -160,7 +160,7 @@ def _keep(rule: Rule, key: str, spoilers: Spoilers, ends_by: float, memory: Memo
 class NotAfter(Check):
     """No such call was allowed. One that failed counts too, as an error's text is content."""
 
-    def failure(self, rule: Rule, call: Call, memory: Memory) -> Failure | None:
+    def breach(self, rule: Rule, call: Candidate, memory: Memory) -> Breach | None:
         seen: list[Sighting] = [
             it for key in _keys(same_key(rule, call.variables)) if (it := memory.get(SIGHTINGS, key))
         ]
@@ -169,7 +169,7 @@ class NotAfter(Check):
         past, until = max(seen, key=lambda sighting: sighting.past.step)
         evidence = f"{past} came before it{wording.sameness(rule, call.variables)} {wording.place(rule)}"
         remedy = "do without this call" if until is None else f"wait until {wording.moment(until, memory.world.now)}"
-        return Failure(evidence, remedy)
+        return Breach(evidence, remedy)
 
     def spoiled(self, rule: Rule, key: str, past: Past, memory: Memory, ends_by: float) -> Mark | None:
         _sight(rule, key, past, memory)

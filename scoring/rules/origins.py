@@ -9,7 +9,7 @@ from phigate.models.policy.cel.expressions import EvalError
 from phigate.models.policy.cel.values import as_json
 from phigate.models.policy.rules import USER, Rule, Selector
 from phigate.scoring.rules import wording, words
-from phigate.scoring.rules.calls import Call, Check, Ending, Failure, Unchecked, evaluate, key_of, same_key
+from phigate.scoring.rules.calls import Breach, Candidate, Check, Ending, Unchecked, evaluate, key_of, same_key
 from phigate.scoring.rules.memory import Memory, last_moment, record_table
 
 VALUES_PER_CALL = 256
@@ -25,7 +25,7 @@ class Returned(NamedTuple):
     until: float | None
 
 
-class Said(NamedTuple):
+class Utterance(NamedTuple):
     """A message, as `words.spaced` gives it."""
 
     text: str
@@ -33,7 +33,7 @@ class Said(NamedTuple):
 
 
 @dataclass(slots=True)
-class Transcript:
+class KeptMessages:
     """The length of each message that is kept, oldest first, and the number of the first."""
 
     first: int
@@ -42,24 +42,24 @@ class Transcript:
 
 
 RETURNED = record_table("rule-returned", tuple, Returned)
-SAID = record_table("rule-said", tuple, Said)
-TRANSCRIPTS = record_table("rule-transcript", lambda it: (it.first, it.lengths, it.until), Transcript)
+SAID = record_table("rule-said", tuple, Utterance)
+KEPT_MESSAGES = record_table("rule-messages", lambda it: (it.first, it.lengths, it.until), KeptMessages)
 
 
 def hear(rule: Rule, text: str, memory: Memory) -> None:
     """Keeps a message of the user in the rule's memory for the session."""
-    said = Said(_spaced(text), last_moment(memory.world.now, rule.within))
-    transcript: Transcript = memory.get(TRANSCRIPTS, "") or Transcript(0, [], None)
-    memory.put(SAID, (str(transcript.first + len(transcript.lengths)),), said)
-    transcript.lengths.append(len(said.text))
-    while len(transcript.lengths) > MESSAGES_KEPT or sum(transcript.lengths) > CHARACTERS_KEPT:
-        if memory.get(SAID, str(transcript.first)) is not None:
+    said = Utterance(_spaced(text), last_moment(memory.world.now, rule.within))
+    kept: KeptMessages = memory.get(KEPT_MESSAGES, "") or KeptMessages(0, [], None)
+    memory.put(SAID, (str(kept.first + len(kept.lengths)),), said)
+    kept.lengths.append(len(said.text))
+    while len(kept.lengths) > MESSAGES_KEPT or sum(kept.lengths) > CHARACTERS_KEPT:
+        if memory.get(SAID, str(kept.first)) is not None:
             memory.trim()
-        memory.take(SAID, str(transcript.first))
-        transcript.first += 1
-        del transcript.lengths[0]
-    transcript.until = said.until
-    memory.put(TRANSCRIPTS, ("",), transcript)
+        memory.take(SAID, str(kept.first))
+        kept.first += 1
+        del kept.lengths[0]
+    kept.until = said.until
+    memory.put(KEPT_MESSAGES, ("",), kept)
 
 
 @lru_cache(maxsize=64)
@@ -70,8 +70,8 @@ def _spaced(text: str) -> str:
 def _unsaid(values: list[str], goal: str | None, memory: Memory) -> list[str]:
     """Those of the values that stand neither in the goal nor in a message."""
     phrases = {value: words.phrase(value) for value in values}
-    transcript: Transcript | None = memory.get(TRANSCRIPTS, "")
-    numbers = range(transcript.first, transcript.first + len(transcript.lengths)) if transcript else range(0)
+    kept: KeptMessages | None = memory.get(KEPT_MESSAGES, "")
+    numbers = range(kept.first, kept.first + len(kept.lengths)) if kept else range(0)
     messages = (said.text for number in reversed(numbers) if (said := memory.get(SAID, str(number))) is not None)
     for text in chain([_spaced(goal)] if goal else (), messages):
         phrases = {value: phrase for value, phrase in phrases.items() if phrase is None or phrase not in text}
@@ -80,7 +80,7 @@ def _unsaid(values: list[str], goal: str | None, memory: Memory) -> list[str]:
     return list(phrases)
 
 
-def _values(rule: Rule, call: Call) -> dict[str, Any]:
+def _values(rule: Rule, call: Candidate) -> dict[str, Any]:
     """The values to trace, by their folded form. Raises Unchecked."""
     found = as_json(evaluate(rule.compiled.value, call.variables)) if rule.compiled.value else []
     listed = found if isinstance(found, list) else [found]
@@ -97,7 +97,7 @@ def _values(rule: Rule, call: Call) -> dict[str, Any]:
 class From(Check):
     """Each value stands in what the user said in this session, or equals a field that one of the tools returned."""
 
-    def failure(self, rule: Rule, call: Call, memory: Memory) -> Failure | None:
+    def breach(self, rule: Rule, call: Candidate, memory: Memory) -> Breach | None:
         values, key = _values(rule, call), same_key(rule, call.variables)
         untraced = list(values)
         if rule.compiled.helpers:
@@ -114,7 +114,7 @@ class From(Check):
         if memory.was_trimmed() or heard.was_trimmed():
             evidence += ", as far as is known: some messages or fields were past the limit of what is remembered"
         remedies = ["ask the user to name it"] * rule.hears_user + [f"take it from a result of {tools}"] * bool(tools)
-        return Failure(evidence + wording.window(rule), ", or ".join(remedies))
+        return Breach(evidence + wording.window(rule), ", or ".join(remedies))
 
     def helped(self, rule: Rule, key: str, ending: Ending, selectors: list[Selector], memory: Memory) -> None:
         picked = [

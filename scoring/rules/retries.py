@@ -8,7 +8,7 @@ import orjson
 from phigate.models.limits import FAILURES_IN_A_ROW
 from phigate.models.policy.rules import Rule
 from phigate.scoring.rules import wording
-from phigate.scoring.rules.calls import Call, Check, Ending, Failure, Mark, same_key
+from phigate.scoring.rules.calls import Breach, Candidate, Check, Ending, Mark, same_key
 from phigate.scoring.rules.memory import Memory, last_moment, record_table
 
 
@@ -23,7 +23,7 @@ class Streak(NamedTuple):
 STREAKS = record_table("rule-streak", tuple, Streak)
 
 
-def _key(rule: Rule, call: Call) -> str:
+def _key(rule: Rule, call: Candidate) -> str:
     identity = call.past.tool, call.variables["args"], same_key(rule, call.variables)
     return hashlib.sha256(orjson.dumps(identity, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
 
@@ -31,7 +31,7 @@ def _key(rule: Rule, call: Call) -> str:
 class FailuresAtMost(Check):
     """The same tool with the same arguments has failed at most so often since it last succeeded."""
 
-    def failure(self, rule: Rule, call: Call, memory: Memory) -> Failure | None:
+    def breach(self, rule: Rule, call: Candidate, memory: Memory) -> Breach | None:
         streak: Streak | None = memory.get(STREAKS, _key(rule, call))
         if streak is None:
             return None
@@ -41,9 +41,9 @@ class FailuresAtMost(Check):
             return None
         often = "once" if failures == 1 else f"{failures} times in a row"
         evidence = f"{call.past.tool} has failed {often} with these arguments{wording.window(rule)}"
-        return Failure(f"{evidence}, last as action {streak.action}", "read the error, and try something else")
+        return Breach(f"{evidence}, last as action {streak.action}", "read the error, and try something else")
 
-    def applied(self, rule: Rule, call: Call, memory: Memory) -> Mark | None:
+    def applied(self, rule: Rule, call: Candidate, memory: Memory) -> Mark | None:
         return Mark("attempt", _key(rule, call))
 
     def ended(self, rule: Rule, mark: Mark, ending: Ending, memory: Memory) -> None:

@@ -28,10 +28,10 @@ from phigate.scoring.actions.causes import Cause
 from phigate.scoring.rules import origins, wording
 from phigate.scoring.rules.calls import (
     ANY_KEY,
-    Call,
+    Breach,
+    Candidate,
     Check,
     Ending,
-    Failure,
     Mark,
     Past,
     Unchecked,
@@ -43,7 +43,7 @@ from phigate.scoring.rules.calls import (
 )
 from phigate.scoring.rules.demands import Counts
 from phigate.scoring.rules.limits import AtMost
-from phigate.scoring.rules.memory import WORLD, Memory, Owner, spaces_in_force
+from phigate.scoring.rules.memory import WORLD, Memory, MemoryOwner, spaces_in_force
 from phigate.scoring.rules.order import After, NotAfter
 from phigate.scoring.rules.retries import FailuresAtMost
 from phigate.scoring.world.sessions import Session
@@ -76,7 +76,7 @@ class Hearing:
 
     __slots__ = ("_call", "_parties", "_world", "blocks", "only_asks", "warnings")
 
-    def __init__(self, world: World, call: Call, concerns: list[Concern], spaces: dict[str, str]) -> None:
+    def __init__(self, world: World, call: Candidate, concerns: list[Concern], spaces: dict[str, str]) -> None:
         self.blocks: list[Cause] = []
         self.warnings: list[Cause] = []
         self.only_asks = True
@@ -127,26 +127,26 @@ class Hearing:
             if not _applies(concern, variables):
                 return False
             if memory is None:
-                failure = None if holds(compiled.require, variables) else _unmet(rule, self._call)
+                breach = None if holds(compiled.require, variables) else _unmet(rule, self._call)
             elif memory.has_overflowed():
                 raise Unchecked(wording.OVERFLOWED)
             else:
-                failure = _CHECKS[rule.test].failure(rule, self._call, memory)
+                breach = _CHECKS[rule.test].breach(rule, self._call, memory)
         except Unchecked as error:
             remedy = "check the arguments, or tell an operator"
-            self._fail(rule, Failure(f"{rule.id} cannot be checked: {error}", remedy))
+            self._fail(rule, Breach(f"{rule.id} cannot be checked: {error}", remedy))
             return True
-        if failure is not None:
-            evidence = failure.evidence
+        if breach is not None:
+            evidence = breach.evidence
             if (message := _text(compiled.message, variables)) is not None:
                 evidence = message if memory is None else f"{message} ({evidence})"
-            self._fail(rule, Failure(evidence, _text(compiled.remedy, variables) or failure.remedy, failure.excess))
+            self._fail(rule, Breach(evidence, _text(compiled.remedy, variables) or breach.remedy, breach.excess))
         return True
 
-    def _fail(self, rule: Rule, failure: Failure) -> None:
-        message, remedy = failure.evidence[:REASON_LENGTH], failure.remedy[:REASON_LENGTH]
+    def _fail(self, rule: Rule, breach: Breach) -> None:
+        message, remedy = breach.evidence[:REASON_LENGTH], breach.remedy[:REASON_LENGTH]
         cause = Cause(
-            "rule", 1.0, message, remedy, rule=rule.id, excess=failure.excess, forbidden=rule.else_ == "forbid"
+            "rule", 1.0, message, remedy, rule=rule.id, excess=breach.excess, forbidden=rule.else_ == "forbid"
         )
         (self.warnings if rule.else_ == "warn" else self.blocks).append(cause)
         self.only_asks = self.only_asks and rule.else_ in ("warn", "ask")
@@ -157,15 +157,19 @@ def hear_call(world: World, action: Action, session: Session, counts: Counts) ->
     spaces, index = spaces_in_force(world), world.policy.rule_index
     if not spaces:
         return None
-    owners = {"session": _keyed(Owner("session", action.session, session.opened)), "world": _WORLD, "fleet": _WORLD}
+    owners = {
+        "session": _keyed(MemoryOwner("session", action.session, session.opened)),
+        "world": _WORLD,
+        "fleet": _WORLD,
+    }
     if "window" in index.keepers:
-        owners["window"] = _keyed(Owner("window", action.agent))
+        owners["window"] = _keyed(MemoryOwner("window", action.agent))
     if "agent" in index.keepers:
-        owners["agent"] = _keyed(Owner("agent", action.agent, world.agents.use(action.agent, world.now).opened))
+        owners["agent"] = _keyed(MemoryOwner("agent", action.agent, world.agents.use(action.agent, world.now).opened))
     if not (concerns := index.concerns(action.name)):
         return None
     past = Past(action.id, action.name, world.now, world.step)
-    call = Call(past, built_ins(world, action, index.reads_clock), session.goal, owners, counts, {})
+    call = Candidate(past, built_ins(world, action, index.reads_clock), session.goal, owners, counts, {})
     return Hearing(world, call, concerns, spaces)
 
 
@@ -187,7 +191,7 @@ def note_outcome(world: World, stored: list[Any], outcome: Outcome, counts: Coun
         if spaces.get(fingerprint) != space:
             continue
         rule, mark = index.by_fingerprint[fingerprint], Mark(*fields)
-        check, memory = _CHECKS[rule.test], Memory(world, space, *_keyed(Owner(*owner)))
+        check, memory = _CHECKS[rule.test], Memory(world, space, *_keyed(MemoryOwner(*owner)))
         if mark.role != _HELPER:
             check.ended(rule, mark, ending, memory)
         elif outcome.ok:
@@ -199,13 +203,13 @@ def note_outcome(world: World, stored: list[Any], outcome: Outcome, counts: Coun
 
 def note_message(world: World, event: UserMessage, session: Session) -> None:
     """Keeps what the user said for each rule that takes the user as an origin."""
-    spaces, owner = spaces_in_force(world), _keyed(Owner("session", event.session, session.opened))
+    spaces, owner = spaces_in_force(world), _keyed(MemoryOwner("session", event.session, session.opened))
     for rule in world.policy.rules:
         if rule.hears_user:
             origins.hear(rule, event.text, Memory(world, spaces[rule.fingerprint], *owner))
 
 
-def _keyed(owner: Owner) -> tuple[str, Owner]:
+def _keyed(owner: MemoryOwner) -> tuple[str, MemoryOwner]:
     return owner.key(), owner
 
 
@@ -225,18 +229,18 @@ def _applies(concern: Concern, variables: Variables) -> bool:
     return selects(concern.tools, variables) and holds(concern.rule.compiled.condition, variables)
 
 
-def _key_or_any(rule: Rule, call: Call) -> str:
+def _key_or_any(rule: Rule, call: Candidate) -> str:
     try:
         return same_key(rule, call.variables)
     except Unchecked:
         return ANY_KEY
 
 
-def _unmet(rule: Rule, call: Call) -> Failure:
+def _unmet(rule: Rule, call: Candidate) -> Breach:
     if (required := wording.one_line(rule.require)) != "false":
-        return Failure(f"{call.past.tool} requires {required}", f"change the call so that it meets {rule.id}")
+        return Breach(f"{call.past.tool} requires {required}", f"change the call so that it meets {rule.id}")
     when = f" when {wording.one_line(rule.if_)}" if rule.if_ is not None else ""
-    return Failure(f"{rule.id} stops {call.past.tool}{when}", "do without this call")
+    return Breach(f"{rule.id} stops {call.past.tool}{when}", "do without this call")
 
 
 def _text(template: Template, variables: Variables) -> str | None:

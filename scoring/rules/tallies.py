@@ -18,7 +18,7 @@ _LOOKED_AHEAD = 256
 
 
 @dataclass(slots=True)
-class Tally:
+class RunningTotal:
     """The queue's places run from `head` up to `tail`. `last_until` is when its newest call leaves."""
 
     total: int = 0
@@ -40,7 +40,7 @@ class Counted(NamedTuple):
 
 
 def _leave(memory: Memory, key: tuple[str, ...], counted: Counted) -> None:
-    tally: Tally | None = memory.get(TALLIES, key[0])
+    tally: RunningTotal | None = memory.get(TALLIES, key[0])
     if tally is not None:
         tally.total -= counted.amount
         tally.head = max(tally.head, int(key[1], 16) + 1)
@@ -54,7 +54,7 @@ def _leave(memory: Memory, key: tuple[str, ...], counted: Counted) -> None:
 TALLIES = record_table(
     "rule-tally",
     lambda it: (str(it.total), it.head, it.tail, it.last_until),
-    lambda total, *queue: Tally(int(total), *queue),
+    lambda total, *queue: RunningTotal(int(total), *queue),
 )
 QUEUES = record_table(
     "rule-counted",
@@ -67,7 +67,7 @@ QUEUES = record_table(
 def level(memory: Memory, demand: Demand) -> Level:
     """The tally now. The store removes expired calls a minute or so late, so this first drops those that it has not."""
     key = demand.key
-    tally: Tally | None = memory.get(TALLIES, key)
+    tally: RunningTotal | None = memory.get(TALLIES, key)
     while tally is not None and tally.head < tally.tail and memory.get(QUEUES, key, ordered(tally.head)) is None:
         place = ordered(tally.head)
         _leave(memory, (key, place), memory.take(QUEUES, key, place) or Counted("", 0, 0.0))
@@ -84,7 +84,7 @@ def level(memory: Memory, demand: Demand) -> Level:
 
 def add(memory: Memory, demand: Demand, call: str, start: float) -> int:
     """Counts a call whose window begins at `start`, and returns its place."""
-    tally: Tally = memory.get(TALLIES, demand.key) or Tally()
+    tally: RunningTotal = memory.get(TALLIES, demand.key) or RunningTotal()
     place = NO_PLACE
     if (until := last_moment(start, demand.within)) is not None:
         place, until = tally.tail, max(until, tally.last_until)
@@ -98,7 +98,7 @@ def add(memory: Memory, demand: Demand, call: str, start: float) -> int:
 
 def recount(memory: Memory, key: str, call: str, place: int, change: int) -> None:
     """Takes a failed call's amount out of the total, or puts it back. After the call's window that does nothing."""
-    tally: Tally | None = memory.get(TALLIES, key)
+    tally: RunningTotal | None = memory.get(TALLIES, key)
     if tally is None:
         return
     if place != NO_PLACE:

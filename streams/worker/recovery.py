@@ -51,7 +51,7 @@ def _last_commit(image: Image, context: Context) -> Commit:
 
 
 def _load_engine(image: Image, operator_key: str | None) -> Engine:
-    engine = Engine(operator_key=operator_key)
+    engine = Engine(operator_key=operator_key, partitioned=True)
     for key, value in image.items():
         if not key.startswith(b"#"):
             engine.load(key, value)

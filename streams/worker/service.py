@@ -222,7 +222,7 @@ class Worker:
 
     def _tell(self, outputs: Sequence[Output], latency: float | None) -> None:
         for output in outputs:
-            self.counters[output.topic] += 1
+            self.counters["shares" if output.topic == "events" else output.topic] += 1
         for listener in self._listeners:
             try:
                 listener(outputs, latency)

@@ -80,7 +80,7 @@ def test_a_failing_case_names_its_line_and_the_difference(run_steps, step, fault
     [
         ("{name: pay, arsg: {}, expect: blocked}", "did you mean args"),
         ("{name: pay, expct: blocked}", "tests nothing"),
-        ("{name: pay, expect: denied}", "'allowed' or 'blocked'"),
+        ("{name: pay, expect: denied}", "'ask' or 'blocked'"),
         ("{name: pay, expect: allowed, because: small}", "goes with expect: blocked"),
     ],
 )

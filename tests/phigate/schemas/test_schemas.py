@@ -47,6 +47,7 @@ EVENTS = [
             {"type": "unlink", **EDGE},
             {"type": "delete", "entity": "room:1"},
             {"type": "tick"},
+            {"type": "share", "body": {"op": "answer", "event": "a", "total": "0"}},
             {"type": "message", "session": "s", "text": "pay Bob"},
             {"type": "plan", "session": "s", "agent": "bot", "steps": [{"name": "act", "effects": [IGNITE]}]},
             {"type": "deny", "action": "blocked", "by": "operator", "reason": "no", "revision": 1},
@@ -95,7 +96,7 @@ def test_events_of_every_type_are_valid_as_typed_and_as_the_client_sends_them():
     assert {event["type"] for event in EVENTS} == set(EVENT_TYPES)
     for typed in EVENTS:
         event = parse_event(json.dumps(typed).encode())
-        sent = sign(event, "key") if hasattr(event, "signature") else event
+        sent = sign(event, "key") if hasattr(event, "signed_at") else event
         for message in (typed, json.loads(encode_event(sent))):
             validator("event").validate(message)
             check_with_asyncapi("events", message)
@@ -151,6 +152,8 @@ def test_all_that_the_engine_publishes_is_valid_and_has_no_field_beyond_its_sche
         "violation",
         "lease",
         "bypass",
+        "halt",
+        "resume",
     }
     assert {"approval", "outcome", "dryRun"} <= {key for _, message in messages for key in message}
 

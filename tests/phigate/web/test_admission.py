@@ -20,6 +20,7 @@ FIELDS = {
     "outcome": {"action": "a", "ok": True},
     "branch": {"branch": "me/b", "op": "fork"},
     "tick": {},
+    "share": {"body": {"op": "answer", "event": "a", "total": "0"}},
     "policy": {"policy": {}},
     "resolve": {"entity": "a:1", "attribute": "x", "source": "s"},
     "approve": {"action": "a"},
@@ -52,7 +53,7 @@ def is_admitted(*args, **fields):
         ("viewer", set()),
         ("agent", {"claim", "session", "message", "action", "plan", "outcome", "branch"}),
         ("monitor", {"claim", "delete", "link", "unlink"}),
-        ("operator", set(EVENT_TYPES)),
+        ("operator", set(EVENT_TYPES) - {"share"}),
     ],
 )
 def test_a_role_sends_only_its_types(role, kinds, spelling):

@@ -14,8 +14,8 @@ def rules_of(*lines):
     return [{"id": "r"} | YAML(typ="safe").load(f"{{{line}}}") for line in lines]
 
 
-def restarted(engine):
-    fresh = Engine(engine.policy)
+def restarted(engine, **options):
+    fresh = Engine(engine.policy, **options)
     for key, value in list(engine.dump()):
         fresh.load(key, value)
     fresh.restored()
