@@ -30,12 +30,14 @@ _GRACE_SECONDS = 5.0
 
 @dataclass(frozen=True)
 class RelaySettings:
-    """All in seconds: how long a recovery must last, how far back a new webhook starts, how long an alert is tried."""
+    """In seconds: how long a recovery must last, how far back a new webhook starts, how long an alert is tried."""
 
     connection: Connection
     settle: float = 300.0
     backlog: float = 3600.0
     give_up_after: float | None = None
+    desk: str | None = None
+    """The address at which people open the desk. With it, each alert links to its page there."""
 
 
 class _Revoked(Exception):
@@ -169,7 +171,7 @@ class Relay(ConsumerRebalanceListener):  # type: ignore[misc]
         """Even a 4xx answer is retried: a wrong secret or a deleted channel can be put right, and no alert is lost."""
         named, began, pause = {**self._named, "alert": alert.id}, time.monotonic(), FIRST_RETRY_SECONDS
         while not self._revoked.is_set():
-            if (failure := await self._webhook.post(self._session, alert)) is None:
+            if (failure := await self._webhook.post(self._session, alert, self._settings.desk)) is None:
                 log.info("delivered", extra=named)
                 return
             if (limit := self._settings.give_up_after) is not None and time.monotonic() - began >= limit:

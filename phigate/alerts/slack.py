@@ -2,6 +2,7 @@
 
 import html
 import re
+from urllib.parse import urlencode
 
 import orjson
 
@@ -13,7 +14,7 @@ _LINE_BREAKS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 _MASS_MENTION = re.compile(r"@(?=channel|here|everyone|all\b)", re.IGNORECASE)
 
 
-def webhook_body(alert: Alert) -> bytes:
+def webhook_body(alert: Alert, desk: str | None = None) -> bytes:
     """Agents choose the names and values in an alert, so markup is off and nothing in it can mention or link."""
     body = {
         "text": _as_text(_headline(alert)),
@@ -22,7 +23,17 @@ def webhook_body(alert: Alert) -> bytes:
         "unfurl_media": False,
         "alert": alert.model_dump(mode="json", exclude_none=True),
     }
+    if desk is not None:
+        url = _page_of(alert, desk)
+        body |= {"text": f"{body['text']} {html.escape(url, quote=False)}", "url": url}
     return orjson.dumps(body)
+
+
+def _page_of(alert: Alert, desk: str) -> str:
+    """The desk's page for the alert's action, or else for its world."""
+    if alert.action is None:
+        return f"{desk.rstrip('/')}/#world?{urlencode({'world': alert.world})}"
+    return f"{desk.rstrip('/')}/#action?{urlencode({'world': alert.world, 'action': alert.action})}"
 
 
 def _headline(alert: Alert) -> str:

@@ -74,9 +74,9 @@ class Webhook:
         key_by_url = dict(zip(map(str.strip, urls), itertools.cycle(keys or [None])))
         return [cls(url, key) for url, key in key_by_url.items()]
 
-    async def post(self, session: aiohttp.ClientSession, alert: Alert) -> Failure | None:
+    async def post(self, session: aiohttp.ClientSession, alert: Alert, desk: str | None = None) -> Failure | None:
         """Only a 2xx answer is a delivery. A redirect is not followed, as it could lead anywhere."""
-        body, timeout = webhook_body(alert), aiohttp.ClientTimeout(total=TIMEOUT_SECONDS)
+        body, timeout = webhook_body(alert, desk), aiohttp.ClientTimeout(total=TIMEOUT_SECONDS)
         headers = self._headers(alert, body)
         try:
             async with session.post(

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import os
+import re
 import signal
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,12 @@ log = logging.getLogger(__name__)
 _SECONDS: dict[str, Any] = {"type": click.FloatRange(0, 10**9), "metavar": "SECONDS"}
 
 
+def _desk_address(_context: click.Context, _option: click.Parameter, url: str | None) -> str | None:
+    if url is not None and not re.fullmatch(r"https?://[^\s?#/][^\s?#]*", url := url.strip()):
+        raise click.BadParameter("give an address with no ? or #, such as https://gate.example.com/phigate")
+    return url
+
+
 @click.command("alerts")
 @connection_options
 @click.option(
@@ -30,6 +37,14 @@ _SECONDS: dict[str, Any] = {"type": click.FloatRange(0, 10**9), "metavar": "SECO
     envvar="PHIGATE_WEBHOOK",
     show_envvar=True,
     help="Where to post. Repeat it for more receivers; in the variable, put spaces between them.",
+)
+@click.option(
+    "--desk",
+    metavar="URL",
+    envvar="PHIGATE_DESK",
+    show_envvar=True,
+    callback=_desk_address,
+    help="The address at which people open the desk. Each alert then links to its page there.",
 )
 @click.option("--settle", default=300, **_SECONDS, help="How long a better band must last before it is delivered.")
 @click.option("--backlog", default=3600, **_SECONDS, help="How far back a webhook starts that is new to this gate.")

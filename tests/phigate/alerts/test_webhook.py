@@ -53,6 +53,16 @@ def test_an_agents_text_cannot_mention_link_or_forge_a_line():
     assert body["alert"]["message"] == hostile
 
 
+def test_an_alert_links_to_its_action_on_the_desk_or_else_to_its_world():
+    desk = "https://gate.test/phigate/"
+    body = json.loads(webhook_body(alert("a&b c", "ask", action="<x>#1", message="m" * 5000), desk))
+    assert body["url"] == f"{desk}#action?world=a%26b+c&action=%3Cx%3E%231"
+    assert body["text"].endswith(f"… {body['url'].replace('&', '&amp;')}")
+    assert json.loads(webhook_body(alert(), desk.rstrip("/")))["url"] == f"{desk}#world?world=acme"
+    refused = CliRunner().invoke(main, ["alerts", "--webhook", "http://127.0.0.1:1", "--desk", "gate.test"])
+    assert (refused.exit_code, "--desk" in refused.output) == (2, True)
+
+
 def test_a_long_message_is_cut_before_it_is_escaped():
     text = json.loads(webhook_body(alert(message="<" * 50_000)))["text"]
     assert text.endswith("&lt;…")
