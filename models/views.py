@@ -75,6 +75,17 @@ class EntityView(EntityScore):
     contradictions: list[ContradictionView]
 
 
+class DoubtView(Message):
+    """An action whose effects may or may not have happened. Either its lease runs, or its ending is unknown."""
+
+    action: str
+    name: str
+    agent: str
+    entities: list[str]
+    leased_until: datetime | None
+    unknown_since: datetime | None
+
+
 class HaltView(Message):
     """A halt in force. Its `world` is `*` if it covers the fleet."""
 

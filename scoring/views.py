@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from phigate.models.views import (
     BranchView,
     ClaimView,
     ContradictionView,
+    DoubtView,
     EdgeView,
     EntityScore,
     EntityView,
@@ -20,11 +21,14 @@ from phigate.scoring.outputs import describe_violation, world_state
 from phigate.scoring.world.claims import Claim
 from phigate.scoring.world.freshness import STALE
 from phigate.scoring.world.measures import Group
+from phigate.scoring.world.undo import Undo
 from phigate.scoring.world.violations import Ledger
 from phigate.scoring.world.world import World
 
 _CANDIDATES = 250
 """How many entities of each kind of trouble are ranked. In a larger world the rankings are over this sample."""
+_HOLDS = 10_000
+"""How many holds on attributes and edges are looked through for the actions in doubt."""
 
 
 def world_view(world: World, limit: int = 20) -> WorldView:
@@ -71,6 +75,14 @@ def contradiction_views(world: World, limit: int = 100) -> list[ContradictionVie
     return [_contradiction(world, *key) for key in sorted(islice(found, limit))]
 
 
+def doubt_views(world: World, limit: int) -> list[DoubtView]:
+    """Up to `limit` actions in doubt. Those whose ending is unknown come first, since time will not settle them."""
+    held = (holders for attributes in world.undos.holders.values() for holders in attributes.values())
+    undos = set(islice(chain.from_iterable(chain(held, world.doubtful_edges.actions.values())), _HOLDS))
+    ranked = sorted(undos, key=lambda undo: (undo.unknown_since is None, undo.step))
+    return [_doubt(world, undo) for undo in ranked[:limit]]
+
+
 def recent_decisions(world: World, limit: int = 50) -> list[bytes]:
     """The latest decisions, newest first."""
     return [decided.decision for decided in islice(world.history.latest(), limit)]
@@ -101,6 +113,22 @@ def _claim(world: World, entity: str, attribute: str, claim: Claim) -> ClaimView
         confidence=claim.confidence,
         freshness=claim.freshness(world.now),
         observed_at=datetime.fromtimestamp(claim.observed, UTC),
+    )
+
+
+def _doubt(world: World, undo: Undo) -> DoubtView:
+    decided = world.history.action(undo.action)
+    assert decided is not None, "an action in doubt outlives its id"
+    until, since = (
+        None if at is None else datetime.fromtimestamp(at, UTC) for at in (undo.held_until, undo.unknown_since)
+    )
+    return DoubtView(
+        action=undo.action,
+        name=decided.name,
+        agent=decided.agent,
+        entities=undo.entities(),
+        leased_until=until,
+        unknown_since=since,
     )
 
 

@@ -12,7 +12,7 @@ from pydantic import Field
 from phigate.models.errors import EventError, InputError
 from phigate.models.events import EVERY_WORLD, Action, Control, Event, Plan
 from phigate.models.messages import CoherenceUpdate, Decision, Message
-from phigate.models.views import ContradictionView, EntityView, WorldView
+from phigate.models.views import ContradictionView, DoubtView, EntityView, WorldView
 from phigate.models.wire import EVENT_TYPES
 from phigate.web import parameters as given
 from phigate.web.admission import Admitted, admit
@@ -21,7 +21,7 @@ from phigate.web.gateway import log_in_time
 from phigate.web.index import queries
 from phigate.web.readings import json_list
 from phigate.web.refusal import Refusal
-from phigate.web.routing import BODY_SECONDS, Call, Route, read_json, require_operator
+from phigate.web.routing import BODY_SECONDS, ApiCall, Route, read_json, require_operator
 from phigate.web.subscriptions import Subscription
 from phigate.web.tokens import Caller
 
@@ -46,7 +46,7 @@ class Applied(Message):
     decision: Decision | None = None
 
 
-async def send_events(call: Call, _: given.Parameters) -> bytes:
+async def send_events(call: ApiCall, _: given.Parameters) -> bytes:
     """Send events.
 
     One event or an array, of any type but `action` and `plan`. If one is refused here, none is sent. An event that is
@@ -62,7 +62,7 @@ async def send_events(call: Call, _: given.Parameters) -> bytes:
     return orjson.dumps({"ids": [event.id for event, _ in events]})
 
 
-async def propose_action(call: Call, waiting: given.Waiting) -> bytes:
+async def propose_action(call: ApiCall, waiting: given.Waiting) -> bytes:
     """Propose an action or a plan, and get its decision.
 
     A block is also a 200: act only if `status` is `allowed` and there is no `outcome`. With `dryRun`, the action is
@@ -75,7 +75,7 @@ async def propose_action(call: Call, waiting: given.Waiting) -> bytes:
     return await call.gate.decide(admit(body, call.caller, call.gate.backend.operator_key), waiting.timeout)
 
 
-async def control(call: Call, waiting: given.Waiting) -> bytes:
+async def control(call: ApiCall, waiting: given.Waiting) -> bytes:
     """Send one of an operator's events, and learn what came of it.
 
     200: it was applied, on every partition if its world is `*`. 409: the gate refused it, and the error says why. 504:
@@ -98,7 +98,7 @@ async def control(call: Call, waiting: given.Waiting) -> bytes:
     return orjson.dumps({"id": event.id, "decision": decision})
 
 
-async def get_decision(call: Call, of: given.OfRevision) -> bytes:
+async def get_decision(call: ApiCall, of: given.OfRevision) -> bytes:
     """Read an action's latest decision, or wait for an approval.
 
     With `after`, the reply comes when the revision is above it. At the timeout it is the decision as it stands.
@@ -112,50 +112,55 @@ async def get_decision(call: Call, of: given.OfRevision) -> bytes:
     return orjson.dumps(decision)
 
 
-async def get_proposal(call: Call, of: given.OfAction) -> bytes:
+async def get_proposal(call: ApiCall, of: given.OfAction) -> bytes:
     """Read a blocked action as it was proposed, before approving it. Only for an operator."""
     require_operator(call, "read a proposal")
     return await call.gate.read("proposal", of.world, action=of.action)
 
 
-async def list_decisions(call: Call, of: given.OfDecisions) -> bytes:
+async def list_decisions(call: ApiCall, of: given.OfDecisions) -> bytes:
     """Read a world's recent decisions, newest first."""
     return await call.gate.read("decisions", of.world, limit=of.limit, status=of.status)
 
 
-async def get_world(call: Call, of: given.Listing) -> bytes:
+async def get_world(call: ApiCall, of: given.OfList) -> bytes:
     """Read a world's Φ, and what lowers it."""
     return await call.gate.read("world", of.world, limit=of.limit)
 
 
-async def get_entity(call: Call, of: given.OfEntity) -> bytes:
+async def get_entity(call: ApiCall, of: given.OfEntity) -> bytes:
     """Read an entity's Φ, claims and edges."""
     return await call.gate.read("entity", of.world, entity=of.entity)
 
 
-async def list_contradictions(call: Call, of: given.Listing) -> bytes:
+async def list_contradictions(call: ApiCall, of: given.OfList) -> bytes:
     """Read a world's open contradictions."""
     return await call.gate.read("contradictions", of.world, limit=of.limit)
 
 
-async def list_coherence(call: Call, of: given.Listing) -> bytes:
+async def list_doubts(call: ApiCall, of: given.OfList) -> bytes:
+    """Read a world's actions in doubt, first those whose ending is unknown and then those whose lease runs."""
+    return await call.gate.read("doubts", of.world, limit=of.limit)
+
+
+async def list_coherence(call: ApiCall, of: given.OfList) -> bytes:
     """Read a world's recent Φ updates, oldest first."""
     await call.desk.index.catch_up(COHERENCE_SECONDS)
     return json_list(await call.desk.index.query(queries.coherence, of.world, of.limit))
 
 
-async def list_worlds(call: Call, _: given.Parameters) -> bytes:
+async def list_worlds(call: ApiCall, _: given.Parameters) -> bytes:
     """List the worlds that the token names or, if it is for all, those that exist."""
     every = EVERY_WORLD in call.caller.worlds
     return orjson.dumps(await call.gate.worlds() if every else sorted(call.caller.worlds))
 
 
-async def get_caller(call: Call, _: given.Parameters) -> bytes:
+async def get_caller(call: ApiCall, _: given.Parameters) -> bytes:
     """Read the token's name, role and worlds."""
     return call.caller.model_dump_json().encode()
 
 
-async def stream(call: Call, following: given.Following) -> web.StreamResponse:
+async def stream(call: ApiCall, following: given.Following) -> web.StreamResponse:
     """Follow decisions, Φ, alerts or rejects, as server-sent events.
 
     Each event's name is its topic, and its data the message. Nothing published after the reply's headers is skipped:
@@ -189,10 +194,11 @@ ROUTES = (
     Route("GET", "/v1/decision", get_decision, given.OfRevision, Decision),
     Route("GET", "/v1/proposal", get_proposal, given.OfAction, Action),
     Route("GET", "/v1/decisions", list_decisions, given.OfDecisions, list[Decision]),
-    Route("GET", "/v1/world", get_world, given.Listing, WorldView),
+    Route("GET", "/v1/world", get_world, given.OfList, WorldView),
     Route("GET", "/v1/entity", get_entity, given.OfEntity, EntityView),
-    Route("GET", "/v1/contradictions", list_contradictions, given.Listing, list[ContradictionView]),
-    Route("GET", "/v1/coherence", list_coherence, given.Listing, list[CoherenceUpdate]),
+    Route("GET", "/v1/contradictions", list_contradictions, given.OfList, list[ContradictionView]),
+    Route("GET", "/v1/doubts", list_doubts, given.OfList, list[DoubtView]),
+    Route("GET", "/v1/coherence", list_coherence, given.OfList, list[CoherenceUpdate]),
     Route("GET", "/v1/worlds", list_worlds, given.Parameters, list[str]),
     Route("GET", "/v1/me", get_caller, given.Parameters, Caller),
     Route("GET", "/v1/stream", stream, given.Following, None),
@@ -200,7 +206,7 @@ ROUTES = (
 )
 
 
-async def _admit_all(call: Call, body: list[Any]) -> list[Admitted]:
+async def _admit_all(call: ApiCall, body: list[Any]) -> list[Admitted]:
     events = []
     for index, data in enumerate(body):
         try:
@@ -215,14 +221,14 @@ async def _admit_all(call: Call, body: list[Any]) -> list[Admitted]:
     return events
 
 
-def _admit_report(call: Call, data: Any) -> Admitted:
+def _admit_report(call: ApiCall, data: Any) -> Admitted:
     admitted = admit(data, call.caller, call.gate.backend.operator_key)
     if admitted.event.type in DECIDED:
         raise EventError("a plan or an action goes to /v1/actions, which answers with its decision")
     return admitted
 
 
-async def _relay(subscription: Subscription, response: web.StreamResponse, call: Call) -> None:
+async def _relay(subscription: Subscription, response: web.StreamResponse, call: ApiCall) -> None:
     # Some proxies hold the headers back until there is a body.
     chunk = _PING
     try:

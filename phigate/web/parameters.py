@@ -28,7 +28,7 @@ class InWorld(Parameters):
     world: Name
 
 
-class Listing(InWorld):
+class OfList(InWorld):
     limit: Limit = 20
 
 
@@ -36,7 +36,7 @@ class OfEntity(InWorld):
     entity: EntityName
 
 
-class OfDecisions(Listing):
+class OfDecisions(OfList):
     status: Literal["allowed", "blocked"] | None = None
 
 

@@ -25,17 +25,26 @@ def _worlds(engine: Engine) -> bytes:
 
 
 def _world(engine: Engine, world: str, limit: int) -> bytes:
-    return _json(views.world_view(_find(engine, world), limit))
+    found = _find(engine, world)
+    view = views.world_view(found, limit)
+    return _redacted(found, view, [entity for violation in view.violations for entity in violation.entities])
 
 
 def _entity(engine: Engine, world: str, entity: str) -> bytes:
-    if (view := views.entity_view(_find(engine, world), entity)) is None:
+    found = _find(engine, world)
+    if (view := views.entity_view(found, entity)) is None:
         raise Refusal(HTTPStatus.NOT_FOUND, f"the world {world!r} has no entity {entity!r}")
-    return _json(view)
+    return _redacted(found, view, [entity for violation in view.violations for entity in violation.entities])
 
 
 def _contradictions(engine: Engine, world: str, limit: int) -> bytes:
-    return json_list(map(_json, views.contradiction_views(_find(engine, world), limit)))
+    found = _find(engine, world)
+    return json_list(_redacted(found, view) for view in views.contradiction_views(found, limit))
+
+
+def _doubts(engine: Engine, world: str, limit: int) -> bytes:
+    found = _find(engine, world)
+    return json_list(_redacted(found, view) for view in views.doubt_views(found, limit))
 
 
 def _decision(engine: Engine, world: str, action: str) -> bytes:
@@ -43,6 +52,12 @@ def _decision(engine: Engine, world: str, action: str) -> bytes:
 
 
 def _proposal(engine: Engine, world: str, action: str) -> bytes:
+    content, redaction = _sent(engine, world, action), _find(engine, world).policy.redaction
+    return orjson.dumps(redaction.hide(orjson.loads(content))) if redaction else content
+
+
+def _sent(engine: Engine, world: str, action: str) -> bytes:
+    """A blocked action with nothing hidden. No route may show it as it is."""
     decided = _find(engine, world).history.action(action)
     if decided is None or decided.state != State.BLOCKED or decided.content is None:
         raise Refusal(HTTPStatus.NOT_FOUND, f"the world {world!r} has no action {action!r} that can be approved")
@@ -75,6 +90,8 @@ READINGS: dict[str, Callable[..., bytes]] = {
     "decision": _decision,
     "decisions": _decisions,
     "proposal": _proposal,
+    "sent": _sent,
+    "doubts": _doubts,
     "policy": _policy,
     "halts": _halts,
 }
@@ -95,6 +112,15 @@ def _find(engine: Engine, world: str) -> World:
     if world not in engine.worlds:
         raise Refusal(HTTPStatus.NOT_FOUND, f"there is no world {world!r}")
     return engine.worlds[world]
+
+
+def _redacted(world: World, view: Message, quoted: Iterable[str] = ()) -> bytes:
+    """`quoted` are the entities whose values the view's messages may hold."""
+    if not world.policy.redaction:
+        return _json(view)
+    stored = [{"attributes": world.values(entity)} for entity in quoted]
+    _check_size(len(encoded := orjson.dumps(world.policy.redaction.hide(view.model_dump(mode="json"), stored))))
+    return encoded
 
 
 def _json(view: Message) -> bytes:

@@ -21,7 +21,7 @@ BODY_BYTES = 1 << 20
 BODY_SECONDS = 30.0
 
 
-class Call(NamedTuple):
+class ApiCall(NamedTuple):
     """`still_valid` tells whether the caller's token has not been revoked or changed since."""
 
     request: web.Request
@@ -36,14 +36,14 @@ class Route(NamedTuple):
 
     method: str
     path: str
-    handler: Callable[[Call, Any], Awaitable[bytes | Message | web.StreamResponse]]
+    handler: Callable[[ApiCall, Any], Awaitable[bytes | Message | web.StreamResponse]]
     parameters: type[given.Parameters]
     reply: Any
     body: Any = None
     status: HTTPStatus = HTTPStatus.OK
 
 
-async def serve(route: Route, call: Call) -> web.StreamResponse:
+async def serve(route: Route, call: ApiCall) -> web.StreamResponse:
     """The one way to a handler, so no route can forget to hold `world` against the token."""
     parameters = given.read_parameters(call.request.query, route.parameters)
     if (world := getattr(parameters, "world", None)) is not None:
@@ -56,7 +56,7 @@ async def serve(route: Route, call: Call) -> web.StreamResponse:
     return reply
 
 
-def require_operator(call: Call, deed: str) -> None:
+def require_operator(call: ApiCall, deed: str) -> None:
     if call.caller.role != "operator":
         raise Refusal(HTTPStatus.FORBIDDEN, f"only an operator may {deed}: that shows what others have sent")
 

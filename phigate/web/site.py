@@ -22,7 +22,7 @@ from phigate.web.gateway import Gateway
 from phigate.web.metrics import Metrics
 from phigate.web.openapi import openapi_document
 from phigate.web.refusal import Refusal
-from phigate.web.routing import BODY_BYTES, Call, Route, serve
+from phigate.web.routing import BODY_BYTES, ApiCall, Route, serve
 from phigate.web.tokens import TokenFile
 
 log = logging.getLogger(__name__)
@@ -100,7 +100,7 @@ class Site:
 
         self._open_requests[caller.name] += 1
         try:
-            return await serve(route, Call(request, self._gate, self._desk, caller, still_valid))
+            return await serve(route, ApiCall(request, self._gate, self._desk, caller, still_valid))
         finally:
             self._open_requests[caller.name] -= 1
 

@@ -31,7 +31,7 @@ class Clearance(NamedTuple):
         return None
 
 
-class Calls(NamedTuple):
+class SessionCalls(NamedTuple):
     """Some of a session's calls, oldest first, with its goal and what its user said last."""
 
     calls: list[CallView]
@@ -53,12 +53,12 @@ def action_view(db: Connection, decision: Data, clearance: Clearance, sent: Data
         policy, proposal = clearance.policies[world], queries.proposal(db, decision) or sent
         if outcome:
             result = outcome.get("result", queries.result(db, decision))
-            view["decision"] = decision | {"outcome": _hide(policy, outcome | {"result": result}, proposal)}
+            view["decision"] = decision | {"outcome": policy.redaction.hide(outcome | {"result": result}, proposal)}
         if proposal is None:
             view["withheld"] = "the action was not valid, or is no longer in the log"
         else:
             tool = policy.tool(proposal.get("name", ""))
-            view["proposal"] = _hide(policy, proposal)
+            view["proposal"] = policy.redaction.hide(proposal)
             view["tool_effects"] = (
                 tool.model_dump(mode="json", include={"effects"}, exclude_none=True)["effects"] if tool else []
             )
@@ -74,24 +74,23 @@ def action_view(db: Connection, decision: Data, clearance: Clearance, sent: Data
 
 def session_calls(
     db: Connection, world: str, session: str, newest_first: list[Data], clearance: Clearance, sent: Data | None = None
-) -> Calls:
+) -> SessionCalls:
     """A secret in any of the calls, or in `sent`, is also hidden where the others or the user quote it."""
     decisions = newest_first[::-1]
     if clearance.objection(world):
-        return Calls([CallView.model_validate({"decision": decision}) for decision in decisions], None, None)
+        return SessionCalls([CallView.model_validate({"decision": decision}) for decision in decisions], None, None)
     proposals = [queries.proposal(db, decision) or {} for decision in decisions]
-    said = [queries.last_said(db, world, session, *where) for where in (("session", "goal"), ("message", "text"))]
-    arguments = [proposal.get("args") or proposal.get("steps") for proposal in proposals]
-    arguments, (goal, message) = _hide(clearance.policies[world], [arguments, said], proposals, sent)
+    told: Data = {
+        "calls": [{"args": proposal.get("args") or proposal.get("steps")} for proposal in proposals],
+        "goal": queries.last_said(db, world, session, "session", "goal"),
+        "message": queries.last_said(db, world, session, "message", "text"),
+    }
+    told = clearance.policies[world].redaction.hide(told, proposals, sent)
     calls = [
-        CallView.model_validate({"decision": decision, "args": _beginning(args)})
-        for decision, args in zip(decisions, arguments, strict=True)
+        CallView.model_validate({"decision": decision, "args": _beginning(call["args"])})
+        for decision, call in zip(decisions, told["calls"], strict=True)
     ]
-    return Calls(calls, goal, message)
-
-
-def _hide(policy: Policy, data: Any, *sources: Any) -> Any:
-    return data
+    return SessionCalls(calls, told["goal"], told["message"])
 
 
 def _beginning(args: Any) -> str | None:

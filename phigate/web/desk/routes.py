@@ -21,7 +21,7 @@ from phigate.web.desk.views import ActionView, Attention, Fleet, Found, PolicyVi
 from phigate.web.index import queries
 from phigate.web.index.queries import Data, Position, Selection
 from phigate.web.refusal import Refusal
-from phigate.web.routing import Call, Route
+from phigate.web.routing import ApiCall, Route
 
 DAY = 86_400
 HALTS_LISTED = 200
@@ -30,7 +30,7 @@ ENGINE_SECONDS = 2.0
 _POSITION = TypeAdapter(Position)
 
 
-async def get_attention(call: Call, _: given.Parameters) -> Attention:
+async def get_attention(call: ApiCall, _: given.Parameters) -> Attention:
     """Read how many actions wait for a person, what is halted, and which partitions do not answer."""
     coverage = await call.desk.cover(call.caller.worlds)
     halts = [halt for halt in call.desk.survey.halts() if halt.world == EVERY_WORLD or call.caller.may_see(halt.world)]
@@ -38,7 +38,7 @@ async def get_attention(call: Call, _: given.Parameters) -> Attention:
     return Attention(coverage=coverage, waiting=waiting, halts=halts[:HALTS_LISTED], halt_count=len(halts))
 
 
-async def get_queue(call: Call, of: given.OfQueue) -> Queue:
+async def get_queue(call: ApiCall, of: given.OfQueue) -> Queue:
     """Read the actions that wait for a person, the one with the least time left first."""
     worlds, index = worlds_of(call, of), call.desk.index
     coverage, now = await call.desk.cover(worlds), time.time()
@@ -50,7 +50,7 @@ async def get_queue(call: Call, of: given.OfQueue) -> Queue:
     return Queue.model_validate({"coverage": coverage} | lists)
 
 
-async def get_fleet(call: Call, of: given.OfFleet) -> Fleet:
+async def get_fleet(call: ApiCall, of: given.OfFleet) -> Fleet:
     """Read each world's band, Φ, waiting actions and contradictions, worst first."""
     worlds, index = call.caller.worlds, call.desk.index
     coverage = await call.desk.cover(worlds)
@@ -59,7 +59,7 @@ async def get_fleet(call: Call, of: given.OfFleet) -> Fleet:
     return Fleet.model_validate({"coverage": coverage, "worlds": rows, "total": total, "bands": bands})
 
 
-async def search(call: Call, of: given.Searching) -> Found:
+async def search(call: ApiCall, of: given.Searching) -> Found:
     """Search decisions, newest first.
 
     Each action comes once, with its latest decision and whether it succeeded. `blocked` includes `ask`, and `allowed`
@@ -71,7 +71,7 @@ async def search(call: Call, of: given.Searching) -> Found:
     return Found.model_validate({"coverage": coverage, "decisions": page.decisions, "next": _cursor(page.next)})
 
 
-async def get_action(call: Call, of: given.OfAction) -> ActionView:
+async def get_action(call: ApiCall, of: given.OfAction) -> ActionView:
     """Read an action with its decisions, its outcome, and its session's goal and last calls."""
     index = call.desk.index
     _, (decision, sent) = await asyncio.gather(index.catch_up(), _from_engine(call, of))
@@ -83,7 +83,7 @@ async def get_action(call: Call, of: given.OfAction) -> ActionView:
     return await index.query(dossiers.action_view, decision, await _clearance(call, [of.world]), sent)
 
 
-async def get_session(call: Call, of: given.OfSession) -> Story:
+async def get_session(call: ApiCall, of: given.OfSession) -> Story:
     """Read a session's story: its latest calls in order, their outcomes, and what its budget was spent on."""
     selection, before = Selection([of.world], session=of.session), _position(of.before)
     coverage, clearance = await call.desk.cover([of.world]), await _clearance(call, [of.world])
@@ -100,14 +100,14 @@ async def get_session(call: Call, of: given.OfSession) -> Story:
     return await call.desk.index.query(tell)
 
 
-async def get_policy(call: Call, of: given.InWorld) -> bytes:
+async def get_policy(call: ApiCall, of: given.InWorld) -> bytes:
     """Read the policy that a world is under, or with the world `*` the default. Only for an operator or a viewer."""
     if call.caller.role not in ("operator", "viewer"):
         raise Refusal(HTTPStatus.FORBIDDEN, "only an operator or a viewer may read the policy")
     return await call.gate.read("policy", of.world)
 
 
-async def count_rules(call: Call, of: given.OfRules) -> RuleCounts:
+async def count_rules(call: ApiCall, of: given.OfRules) -> RuleCounts:
     """Count the actions that each rule blocked, asked about, warned of, or in shadow mode would have blocked."""
     worlds, index = worlds_of(call, of), call.desk.index
     coverage, since = await call.desk.cover(worlds), of.since.timestamp() if of.since else time.time() - DAY
@@ -130,31 +130,31 @@ DESK_ROUTES = (
 )
 
 
-def worlds_of(call: Call, of: given.InWorlds) -> list[str]:
+def worlds_of(call: ApiCall, of: given.InWorlds) -> list[str]:
     """`serve` has already held a named world against the token."""
     return [of.world] if of.world else call.caller.worlds
 
 
-def selection_of(call: Call, filters: given.Filters) -> Selection:
+def selection_of(call: ApiCall, filters: given.Filters) -> Selection:
     names = filters.model_dump(include={"action", "agent", "session", "tool", "status", "reason"})
     since = filters.since.timestamp() if filters.since else 0.0
     until = filters.until.timestamp() if filters.until else math.inf
     return Selection(worlds_of(call, filters), **names, since=since, until=until)
 
 
-async def _clearance(call: Call, worlds: Collection[str]) -> dossiers.Clearance:
+async def _clearance(call: ApiCall, worlds: Collection[str]) -> dossiers.Clearance:
     is_operator = call.caller.role == "operator"
     return dossiers.Clearance(is_operator, await call.desk.policies(worlds) if is_operator else {})
 
 
-async def _from_engine(call: Call, of: given.OfAction) -> tuple[Data | None, Data | None]:
+async def _from_engine(call: ApiCall, of: given.OfAction) -> tuple[Data | None, Data | None]:
     """The decision and, if it is a block, its proposal. The index may be behind, or have dropped them."""
     decision = sent = None
     with contextlib.suppress(TimeoutError, Refusal):
         async with asyncio.timeout(ENGINE_SECONDS):
             decision = await call.gate.decision(of.world, of.action)
             if decision is not None and decision["status"] == "blocked":
-                content = await call.gate.read("proposal", of.world, action=of.action)
+                content = await call.gate.read("sent", of.world, action=of.action)
                 sent = orjson.loads(content) if digest_of(content) == decision["digest"] else None
     return decision, sent
 

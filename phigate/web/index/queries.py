@@ -79,7 +79,7 @@ class Page(NamedTuple):
     next: Position | None
 
 
-class Listing(NamedTuple):
+class FirstRows(NamedTuple):
     """The first of some rows, and how many there are."""
 
     rows: list[Data]
@@ -120,12 +120,12 @@ def count_waiting(db: Connection, worlds: Collection[str], now: float) -> int:
     return int(found.fetchone()[0])
 
 
-def waiting(db: Connection, worlds: Collection[str], now: float, limit: int) -> Listing:
+def waiting(db: Connection, worlds: Collection[str], now: float, limit: int) -> FirstRows:
     """The actions whose agents wait for a person, the one with the least time left first."""
     return _list_pending(db, _pending(worlds, _WAITING), "", _worlds(worlds) | {"now": now, "limit": limit})
 
 
-def lapsed(db: Connection, worlds: Collection[str], now: float, since: float, limit: int) -> Listing:
+def lapsed(db: Connection, worlds: Collection[str], now: float, since: float, limit: int) -> FirstRows:
     """The unanswered asks for which no agent waits, newest first."""
     values = _worlds(worlds) | {"now": now, "since": since, "limit": limit}
     return _list_pending(db, _pending(worlds, _LAPSED), "DESC", values)
@@ -177,7 +177,7 @@ def spending(db: Connection, world: str, session: str) -> list[Data]:
     return [dict(zip(("tool", "calls", "blocked", "charged"), row, strict=True)) for row in rows]
 
 
-def fleet(db: Connection, worlds: Collection[str], now: float, name: str, offset: int, limit: int) -> Listing:
+def fleet(db: Connection, worlds: Collection[str], now: float, name: str, offset: int, limit: int) -> FirstRows:
     """Worlds whose name holds `name`, worst first: by band, then by who waits, contradictions and Φ."""
     matching = f"{_among(worlds)} AND instr(lower(d.world), lower(:name))"
     values = _worlds(worlds) | {"now": now, "name": name, "offset": offset, "limit": limit}
@@ -188,7 +188,7 @@ def fleet(db: Connection, worlds: Collection[str], now: float, name: str, offset
         values,
     )
     found = [orjson.loads(body) | {"waiting": waits, "active": active} for body, waits, active in rows]
-    return Listing(found, db.execute(f"SELECT count(*) FROM worlds AS d WHERE {matching}", values).fetchone()[0])
+    return FirstRows(found, db.execute(f"SELECT count(*) FROM worlds AS d WHERE {matching}", values).fetchone()[0])
 
 
 def bands(db: Connection, worlds: Collection[str]) -> dict[str, int]:
@@ -202,7 +202,7 @@ def policy_versions(db: Connection, worlds: Collection[str]) -> dict[str, str]:
     return {world: orjson.loads(body)["policyVersion"] for world, body in rows}
 
 
-def rule_counts(db: Connection, worlds: Collection[str], since: float, limit: int) -> Listing:
+def rule_counts(db: Connection, worlds: Collection[str], since: float, limit: int) -> FirstRows:
     """How many actions each reason stood against, the commonest first. Dry runs and later revisions are left out."""
     effects = ("blocked", "ask", "wouldBlock", "warn")
     sums = ", ".join(f"sum(effect = '{effect}')" for effect in effects)
@@ -213,7 +213,7 @@ def rule_counts(db: Connection, worlds: Collection[str], since: float, limit: in
         _worlds(worlds) | {"since": since, "limit": limit},
     ).fetchall()
     fields = ("code", "rule", "blocked", "asked", "wouldBlock", "warned")
-    return Listing([dict(zip(fields, row[:-1], strict=True)) for row in rows], rows[0][-1] if rows else 0)
+    return FirstRows([dict(zip(fields, row[:-1], strict=True)) for row in rows], rows[0][-1] if rows else 0)
 
 
 def action_counts(db: Connection, worlds: Collection[str], since: float) -> dict[str, int]:
@@ -253,9 +253,11 @@ def _pending(worlds: Collection[str], condition: str) -> str:
     return f"FROM decisions AS d INDEXED BY decisions_pending WHERE {_among(worlds)} AND {condition}"
 
 
-def _list_pending(db: Connection, source: str, direction: str, values: Data) -> Listing:
+def _list_pending(db: Connection, source: str, direction: str, values: Data) -> FirstRows:
     rows = db.execute(f"SELECT d.body {source} ORDER BY max(wait_until, d.at) {direction} LIMIT :limit", values)
-    return Listing([_decision(body) for (body,) in rows], db.execute(f"SELECT count(*) {source}", values).fetchone()[0])
+    return FirstRows(
+        [_decision(body) for (body,) in rows], db.execute(f"SELECT count(*) {source}", values).fetchone()[0]
+    )
 
 
 def _decision(body: bytes, outcome: bytes | None = None) -> Data:

@@ -139,18 +139,23 @@ class IndexWriter:
                     "INSERT OR IGNORE INTO reasons VALUES (?, ?, ?, ?, ?, ?, ?)",
                     (added.lastrowid, str(reason["code"]), _name(reason, "rule") or "", effect, at, key[0], counted),
                 )
+        if not any(reason["code"] == "invalid" for reason in decision["reasons"]):
+            # A steady world publishes no Φ updates, so its last may have left the log. Any update replaces this row.
+            self._db.execute(
+                "INSERT OR IGNORE INTO worlds VALUES (?, 0, ?, ?, ?, ?, ?)",
+                (key[0], at, *_standing(decision), record.body),
+            )
 
     def _add_update(self, record: Logged, update: dict[str, Any]) -> None:
         at, world = _seconds(update["at"]), str(update["world"])
         if world == "*" or update.get("receipt"):
             return
-        state = (_GRAVITY[update["band"]], float(update["coherenceScore"]), int(update["worldState"]["contradictions"]))
         self._db.execute("INSERT INTO coherence (at, world, body) VALUES (?, ?, ?)", (at, world, record.body))
         self._db.execute(
             "INSERT INTO worlds VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
-            " (at, active, gravity, score, contradictions, body) = (excluded.at, max(active, excluded.at),"
-            " excluded.gravity, excluded.score, excluded.contradictions, excluded.body) WHERE excluded.at >= at",
-            (world, at, at, *state, record.body),
+            " (at, gravity, score, contradictions, body) = (excluded.at, excluded.gravity, excluded.score,"
+            " excluded.contradictions, excluded.body) WHERE excluded.at >= at",
+            (world, at, at, *_standing(update), record.body),
         )
 
     def _add_reject(self, _: Logged, reject: dict[str, Any]) -> None:
@@ -191,6 +196,11 @@ class IndexWriter:
             dropped = sum(self._db.execute(f"DELETE FROM {t} WHERE at < ?", [cut]).rowcount for t in _TIMED_TABLES)
             if dropped:
                 self._db.execute("UPDATE progress SET dropped_before = max(coalesce(dropped_before, 0), ?)", [cut])
+
+
+def _standing(message: dict[str, Any]) -> tuple[int, float, int]:
+    """What ranks a world on the fleet page, from a Φ update or a decision."""
+    return _GRAVITY[message["band"]], float(message["coherenceScore"]), int(message["worldState"]["contradictions"])
 
 
 def _seconds(moment: str) -> float:

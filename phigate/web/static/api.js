@@ -1,40 +1,42 @@
-// The HTTP gate. Addresses are relative, so the dashboard also works behind a proxy that adds a path.
+// The HTTP gate. Addresses are relative, so the desk also works behind a proxy that adds a path.
 
 const TOKEN = "phigate-token";
+const READ_MS = 15_000;
+const CONTROL_SECONDS = 20;
 
 export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
 export const setToken = (token) => (token ? sessionStorage.setItem(TOKEN, token) : sessionStorage.removeItem(TOKEN));
 
+/** Parameters that are empty or missing are left out. */
+export const queryString = (query) => `${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`;
+
+/** For `catch`: makes null of an error with one of these statuses. */
+export const unless = (...statuses) => (error) => (statuses.includes(error.status) ? null : Promise.reject(error));
+
+export const read = (route, query = {}) => request(route, query, { signal: AbortSignal.timeout(READ_MS) });
+
+/** Resolves once the gate has applied an operator's event. */
+export const control = (event) => post("control", { timeout: CONTROL_SECONDS }, event);
+
+/** Resolves once any other event is in the log. */
+export const report = (event) => post("events", {}, event);
+
+function post(route, query, event) {
+  const id = [...crypto.getRandomValues(new Uint32Array(4))].map((part) => part.toString(16)).join("");
+  const signal = AbortSignal.timeout(1000 * CONTROL_SECONDS + READ_MS);
+  return request(route, query, { method: "POST", body: JSON.stringify({ ...event, id }), signal });
+}
+
+/** An error has a `status` only if there was a reply. */
 async function request(route, query, options) {
   const headers = { "Content-Type": "application/json" };
   if (hasToken()) headers.Authorization = `Bearer ${sessionStorage.getItem(TOKEN)}`;
-  const response = await fetch(`v1/${route}?${new URLSearchParams(query)}`, { headers, ...options });
-  if (response.ok) return response;
-  const { error } = await response.json().catch(() => ({ error: `HTTP ${response.status}` }));
-  throw Object.assign(new Error(error), { status: response.status });
+  const response = await fetch(`v1/${route}?${queryString(query)}`, { headers, ...options });
+  if (response.ok) return JSON.parse(await response.text(), keepingDigits);
+  const { error } = await response.json().catch(() => ({}));
+  throw Object.assign(new Error(error ?? `HTTP ${response.status}`), { status: response.status });
 }
 
-export async function read(route, query = {}) {
-  return (await request(route, query, { signal: AbortSignal.timeout(15_000) })).json();
-}
-
-export async function send(event) {
-  await request("events", {}, { method: "POST", body: JSON.stringify(event) });
-}
-
-/** Resolves once the stream is live, to its [topic, message] pairs. EventSource could not send the token. */
-export async function follow(world, topics, signal) {
-  const query = [["world", world], ...topics.map((topic) => ["topic", topic])];
-  return messages((await request("stream", query, { signal })).body.pipeThrough(new TextDecoderStream()).getReader());
-}
-
-async function* messages(reader) {
-  let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
-    const events = (rest + chunk.value).split("\n\n");
-    rest = events.pop();
-    for (const [topic, data] of events.map((event) => event.split("\n"))) {
-      if (data) yield [topic.slice("event: ".length), JSON.parse(data.slice("data: ".length))];
-    }
-  }
-}
+/** JavaScript would round a 64-bit account number, and the operator would read another one. */
+const keepingDigits = (_, value, context) =>
+  Number.isInteger(value) && !Number.isSafeInteger(value) && context ? JSON.rawJSON(context.source) : value;

@@ -1,59 +1,29 @@
 // Builds the page from nodes. A string only ever becomes a text node, so what agents write cannot become markup.
 
-// These reorder the text around them, which could make one action read as another.
-const DIRECTION_CONTROLS = /[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]/g;
-const shown = new WeakMap();
+// These are invisible, or reorder the text around them, which could make one action read as another. The two joiners
+// stay, because some scripts need them.
+const UNSEEN = /(?![\u200c\u200d\n\t])[\p{Cf}\p{Cc}]/gu;
+const SVG_TAGS = ["svg", "rect", "line", "path"];
 
 export const byId = (id) => document.getElementById(id);
-export const fixed = (number) => number.toFixed(2);
-export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
-export const plain = (text) =>
-  text.replace(DIRECTION_CONTROLS, (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`);
+export const plain = (text) => text.replace(UNSEEN, (char) => `\\u${char.codePointAt(0).toString(16).padStart(4, "0")}`);
 
-/** el("p.muted", { title }, ...children). Children that are null, false or empty are left out. */
+/** el("p.muted", { title, onclick }, ...children). Children and attributes that are null or false are left out. */
 export function el(selector, ...content) {
   const [tag, ...classes] = selector.split(".");
-  const node = document.createElement(tag);
-  node.classList.add(...classes);
-  if (content[0]?.constructor === Object) Object.assign(node, content.shift());
-  node.append(...content.flat().filter(Boolean).map((child) => (typeof child === "string" ? plain(child) : child)));
+  const node = SVG_TAGS.includes(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
+  if (classes.length) node.classList.add(...classes);
+  for (const [name, value] of Object.entries(content[0]?.constructor === Object ? content.shift() : {})) {
+    if (name.startsWith("on")) node[name] = value;
+    else if (isGiven(value)) node.setAttribute(name, value === true ? "" : value);
+  }
+  node.append(...nodes(content));
   return node;
 }
 
-export const pill = (tone, label = tone) => el(`span.pill.${tone}`, label);
+export const nodes = (...content) =>
+  content.flat(Infinity).filter((child) => isGiven(child) && child !== "").map((child) => (child instanceof Node ? child : new Text(plain(`${child}`))));
 
-export function gauge(label, fraction, tone) {
-  const track = el("span.track");
-  track.style.setProperty("--fill", `${100 * fraction}%`);
-  return el(tone ? `div.gauge.${tone}` : "div.gauge", el("span", label), track, el("span", fixed(fraction)));
-}
-
-/** Shows one node for each item. A node whose item has not changed is kept, with its focus and open state. */
-export function showList(parent, items, render, identify = JSON.stringify) {
-  const before = shown.get(parent) ?? new Map();
-  const after = new Map(items.map((item) => [identify(item), before.get(identify(item)) ?? render(item)]));
-  for (const [key, node] of before) if (!after.has(key)) node.remove();
-  [...after.values()].forEach((node, index) => {
-    if (parent.children[index] !== node) parent.insertBefore(node, parent.children[index] ?? null);
-  });
-  shown.set(parent, after);
-}
-
-/** Opens the dialog. With a `confirm` label, resolves to whether that button was pressed. */
-export function sheet(title, content, confirm) {
-  const dialog = byId("sheet");
-  const cancel = el("button", { type: "button", onclick: () => dialog.close() }, confirm ? "Cancel" : "Close");
-  const buttons = el("div.buttons", cancel, confirm && el("button.primary", { value: "yes" }, confirm));
-  dialog.replaceChildren(el("form", { method: "dialog" }, el("h2", title), content, buttons));
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
-}
-
-let hideNotice;
-
-export function notify(message, tone) {
-  const notice = Object.assign(byId("notice"), { textContent: plain(message), className: tone, hidden: false });
-  clearTimeout(hideNotice);
-  hideNotice = setTimeout(() => (notice.hidden = true), 10_000);
-}
+const isGiven = (value) => value !== null && value !== undefined && value !== false;

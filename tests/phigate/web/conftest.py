@@ -1,5 +1,6 @@
 """Two gates that the tests share, each test in worlds of its own."""
 
+import contextlib
 import uuid
 
 import pytest
@@ -9,6 +10,7 @@ from phigate.web.tokens import add_token
 from tests.kafka_fixtures import WorkerProcess, wait_until
 from tests.phigate.web.gates import POLICY, Http, url_of
 
+KEY = {"PHIGATE_OPERATOR_KEY": "a key for the tests alone"}
 TOKENS = {
     "ann": ("agent", ["*"]),
     "bob": ("agent", ["*"]),
@@ -17,6 +19,7 @@ TOKENS = {
     "inventory": ("monitor", ["*"]),
     "olga": ("operator", ["*"]),
     "viewer": ("viewer", ["*"]),
+    "nora": ("operator", ["north", "north-east"]),
 }
 
 
@@ -31,6 +34,7 @@ class Pair:
     """Two workers with one partition each, tokens and an operator key. `pair("ann", 1)` calls the second as ann."""
 
     def __init__(self, workers, tokens, secrets):
+        self.workers = workers
         self.urls = [url_of(worker) for worker in workers]
         self.tokens = tokens
         self.secrets = secrets
@@ -42,12 +46,11 @@ class Pair:
         return all("phigate_partitions_owned 1.0" in Http(url).get("/metrics").body for url in self.urls)
 
 
-@pytest.fixture(scope="session")
-def pair(kafka_broker, tmp_path_factory):
-    folder, prefix = tmp_path_factory.mktemp("pair"), f"web-{uuid.uuid4().hex[:8]}"
-    tokens, key = folder / "tokens.yaml", {"PHIGATE_OPERATOR_KEY": "a key for the tests alone"}
+@contextlib.contextmanager
+def two_workers(broker, folder, *options):
+    prefix, tokens = f"web-{uuid.uuid4().hex[:8]}", folder / "tokens.yaml"
     secrets = {name: add_token(tokens, name, *grant) for name, grant in TOKENS.items()}
-    workers = [start(kafka_broker, prefix, folder / name, "--tokens", tokens, env=key) for name in "ab"]
+    workers = [start(broker, prefix, folder / name, "--tokens", tokens, *options, env=KEY) for name in "ab"]
     try:
         pair = Pair(workers, tokens, secrets)
         wait_until(pair.balanced, "each worker to have one partition")
@@ -56,6 +59,19 @@ def pair(kafka_broker, tmp_path_factory):
         for worker in workers:
             worker.kill()
     assert not [line for worker in workers for line in worker.logged("a request failed")]
+
+
+@pytest.fixture(scope="session")
+def pair(kafka_broker, tmp_path_factory):
+    with two_workers(kafka_broker, tmp_path_factory.mktemp("pair")) as pair:
+        yield pair
+
+
+@pytest.fixture
+def own_pair(kafka_broker, tmp_path):
+    """For a test that kills one of them."""
+    with two_workers(kafka_broker, tmp_path, "--session-timeout", 10) as pair:
+        yield pair
 
 
 @pytest.fixture(scope="session")

@@ -126,3 +126,9 @@ def waiting(gate, world, seconds=600, **fields):
     decision = gate.propose(deploy(world, waitUntil=soon(seconds), **fields))
     assert decision["status"] == "blocked"
     return decision
+
+
+def disagree(gate, world, entity="service:api"):
+    """The monitor claims 3 replicas, and the inventory 5."""
+    gate("monitor").send(claim(world, entity, {"replicas": 3}))
+    gate("inventory").send(claim(world, entity, {"replicas": 5}))

@@ -17,7 +17,7 @@ def test_every_api_route_needs_a_known_token(pair, token):
         assert (reply.status, reply.headers["WWW-Authenticate"]) == (401, "Bearer"), route.path
 
 
-@pytest.mark.parametrize("path", ["/", "/static/dashboard.js", "/healthz", "/readyz", "/metrics", "/openapi.json"])
+@pytest.mark.parametrize("path", ["/", "/static/desk.js", "/healthz", "/readyz", "/metrics", "/openapi.json"])
 def test_the_page_and_the_probes_need_no_token(pair, path):
     assert pair().get(path).status == 200
 
@@ -108,7 +108,7 @@ def test_a_form_or_plain_text_is_not_taken_for_an_event(local, world):
     assert local.post("/v1/events", claim(world, source="s"), {"Content-Type": "text/plain"}).status == 415
 
 
-def test_the_dashboard_cannot_be_framed(local):
+def test_the_desk_cannot_be_framed(local):
     assert "frame-ancestors 'none'" in local.get("/").headers["Content-Security-Policy"]
 
 

@@ -96,3 +96,75 @@ def test_shadow_mode_counts_what_each_rule_would_have_blocked(gate, world):
     assert [(row["wouldBlock"], row["blocked"]) for row in counts["rules"] if row["rule"] == "one"] == [(2, 0)]
     policy = olga.read("policy", world=world)
     assert (policy["own"], policy["mode"], policy["policy"]["constraints"][0]["id"]) == (True, "shadow", "one")
+
+
+def test_a_token_for_some_worlds_sees_no_others(gate, world):
+    nora, olga, own = gate("nora"), gate("olga"), {"north", "north-east"}
+    blocks = {name: waiting(gate("ann"), name) for name in (*own, world)}
+    olga.control(event("halt", world, agent="bob"))
+    assert world in {row["world"] for row in olga.current("fleet", name=world)["worlds"]}
+
+    attention, queue, fleet = nora.current("attention"), nora.read("queue"), nora.read("fleet")
+    assert {entry["decision"]["world"] for entry in queue["waiting"]} == own
+    assert (attention["waiting"], attention["halts"]) == (len(queue["waiting"]), [])
+    assert ({row["world"] for row in fleet["worlds"]}, fleet["total"], sum(fleet["bands"].values())) == (own, 2, 2)
+    assert {decision["world"] for decision in nora.read("search")["decisions"]} == own
+    assert nora.read("search", action=blocks[world]["action"])["decisions"] == []
+    assert sum(nora.read("rules")["actions"].values()) == len(nora.read("search")["decisions"])
+
+    named = {"action": {"action": blocks[world]["action"]}, "session": {"session": blocks[world]["session"]}}
+    for route in ("queue", "search", "rules", "policy", "doubts", "action", "session"):
+        for other in (world, "*"):
+            assert nora.get(f"/v1/{route}", world=other, **named.get(route, {})).status == 403, route
+    for control in (
+        event("approve", world, action=blocks[world]["action"]),
+        event("resume", world),
+        event("halt", "*"),
+    ):
+        assert nora.post("/v1/control", control).status == 403
+    olga.control(event("resume", world, agent="bob"))
+
+
+def test_the_fleet_has_the_worst_world_first(gate, world):
+    names = {trouble: f"{world}-{trouble}" for trouble in ("none", "waits", "violation")}
+    gate("monitor").send(claim(names["none"]))
+    waiting(gate("ann"), names["waits"])
+    active = {"service": "api", "status": "active"}
+    gate("monitor").send(*(claim(names["violation"], f"deployment:{n}", active) for n in range(2)))
+    gate("viewer").read("world", world=names["violation"])
+    rows = gate("viewer").current("fleet", name=world)["worlds"]
+    assert [(row["world"], row["band"], row["waiting"]) for row in rows] == [
+        (names["violation"], "pause", 0),
+        (names["waits"], "healthy", 1),
+        (names["none"], "healthy", 0),
+    ]
+
+
+def test_only_an_operator_reads_arguments_and_no_one_reads_what_the_policy_redacts(gate, world):
+    olga, ann, secret = gate("olga"), gate("ann"), "4111 1111 1111 1111"
+    ann.propose(event("action", world, session="s", name="log_in", args={"card": secret}))
+    olga.current("session", world=world, session="s")
+    constraints = [ONE_DEPLOYMENT, {"id": "no-card", "severity": "low", "kind": "service", "never": "has(self.card)"}]
+    olga.control(event("policy", world, policy={"redact": ["card"], "forkAfter": 0, "constraints": constraints}))
+    ann.send(event("message", world, session="s", text=f"my card is {secret}"))
+    read = ann.propose(event("action", world, session="s", name="look_up", args={"card": secret}))
+    ann.send(event("outcome", world, action=read["action"], ok=True, result={"echo": f"paid by {secret}"}))
+    block = waiting(ann, world, session="s", args={"card": secret, "note": f"use {secret}", "amount": 77_077})
+    for source, card in (("monitor", secret), ("inventory", f"{secret}0")):
+        gate(source).send(claim(world, attributes={"card": card}))
+
+    about = {"world": world, "action": block["action"]}
+    replies = [
+        olga.current("queue", world=world),
+        olga.read("action", **about),
+        olga.read("action", world=world, action=read["action"]),
+        olga.read("proposal", **about),
+        olga.read("session", world=world, session="s"),
+        olga.read("world", world=world),
+        olga.read("entity", world=world, entity="service:api"),
+        olga.read("contradictions", world=world),
+    ]
+    assert [("[redacted]" in str(reply), "4111 " in str(reply)) for reply in replies] == [(True, False)] * len(replies)
+    assert replies[1]["proposal"]["args"] == {"card": "[redacted]", "note": "use [redacted]", "amount": 77_077}
+    viewed = gate("viewer").read("action", **about)
+    assert (viewed["proposal"], viewed["message"], viewed["lastCalls"][0]["args"]) == (None, None, None)

@@ -118,6 +118,18 @@ def test_pages_hold_each_action_once_when_many_share_a_time(index):
     assert [decision["at"] for decision in found] == sorted((decision["at"] for decision in found), reverse=True)
 
 
+def test_a_world_whose_last_update_has_left_the_log_is_listed_by_its_decisions(index):
+    def standing(band):
+        return {"band": band, "coherenceScore": 0.7, "worldState": {"contradictions": 0}}
+
+    def fleet(db):
+        return [(row["band"], row["active"]) for row in queries.fleet(db, ALL, NOW, "", 0, 10).rows]
+
+    assert fleet(index(decided("a", **standing("monitor")))) == [("monitor", NOW)]
+    update = orjson.dumps({"world": "w", "at": iso(NOW + 60), **standing("pause")})
+    assert fleet(index(Logged("coherence", NOW + 60, update), sent("tick", NOW + 60))) == [("pause", NOW)]
+
+
 def test_the_oldest_records_go_when_they_are_too_old_or_too_many(index):
     db = index(decided("old", at=NOW - 4000), decided("young"))
     index.writer.tidy(NOW)

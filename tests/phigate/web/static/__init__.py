@@ -1,0 +1,1 @@
+"""The desk in a real browser. This is a package so that its tests share one, which ends when they do."""
