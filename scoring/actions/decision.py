@@ -88,7 +88,10 @@ def judge(world: World, fleet: FleetAccess, proposal: Proposal, review: Review |
         causes = []
     # Shadow mode tries out a policy. A halt is no part of one, and whoever orders it means it.
     allowed = not causes or (policy.mode == "shadow" and not halted)
-    fleet.counts.confirm(reserved=allowed and not action.dry_run)
+    # No total can change a block that is final, so a halt does not wait for another partition.
+    is_final = not allowed and any(cause.is_final for _, cause in causes)
+    if not is_final:
+        fleet.counts.confirm(reserved=allowed and not action.dry_run)
 
     if drift is not None and review is None and not action.dry_run:
         session.unrelated_calls, session.shortfall = drift
@@ -125,7 +128,7 @@ def judge(world: World, fleet: FleetAccess, proposal: Proposal, review: Review |
         decision["ask"] = True
     if hearing is not None and hearing.warnings:
         decision["warnings"] = [redacted_cause(world, cause, action).reason() for cause in hearing.warnings]
-    if action.wait_until is not None and not (allowed or action.dry_run or any(it.is_final for _, it in causes)):
+    if action.wait_until is not None and not (allowed or action.dry_run or is_final):
         decision["waitUntil"] = action.wait_until
     if action.traceparent is not None:
         decision["traceparent"] = action.traceparent

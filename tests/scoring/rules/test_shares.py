@@ -131,13 +131,22 @@ def test_a_halt_stops_an_action_that_waits_and_its_share_goes_back():
 
 
 def test_an_action_whose_other_block_goes_while_it_waits_still_needs_a_share():
-    fleet = Partitions(SPEND)
-    fleet.send("halt", by="ann")
+    fleet = Partitions(SPEND, "id: known, tools: [pay], if: world == 'w', after: [verify]")
+    verified = fleet.send("action", session="s", agent="a", name="verify")
     paid = fleet.pay(100)
-    fleet.send("resume", by="ann")
+    fleet.send("outcome", action=verified, ok=True)
     fleet.hop()
     other = fleet.pay(100, "other")
-    assert sorted([fleet.status(paid), fleet.status(other)]) == ["allowed", "blocked"]
+    assert [fleet.status(paid), fleet.status(other)] == ["blocked", "allowed"]
+
+
+def test_an_action_that_comes_during_a_halt_is_blocked_at_once():
+    fleet = Partitions(SPEND)
+    fleet.send("halt", by="ann")
+    paid = fleet.pay(1)
+    fleet.send("resume", by="ann")
+    fleet.hop()
+    assert (fleet.decisions[paid]["status"], fleet.outbox) == ("blocked", [])
 
 
 def test_a_share_that_comes_late_is_asked_for_again_so_that_it_covers_the_window():
