@@ -7,10 +7,13 @@ import signal
 import subprocess
 import sys
 import time
+import urllib.error
+import urllib.request
 import uuid
 
 import pytest
 from aiokafka import TopicPartition
+from prometheus_client.parser import text_string_to_metric_families
 
 from phigate.streams.broker import LocalBroker
 from phigate.streams.kafka import Connection, EventSender, Topics, ensure_topics
@@ -60,6 +63,22 @@ class WorkerProcess:
             return lines[times - 1 :]
 
         return wait_until(found, f"{message!r} in {self.log_file}")[0]
+
+    def request(self, path, body=None):
+        """The status and text of a GET, or of a POST of `body` as JSON."""
+        url, headers = self.wait_for_log("serving HTTP")["url"] + path, {"Content-Type": "application/json"}
+        request = urllib.request.Request(url, body and json.dumps(body).encode(), headers)
+        try:
+            answer = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=PATIENCE)
+        except urllib.error.HTTPError as refusal:
+            answer = refusal
+        with answer:
+            return answer.status, answer.read().decode()
+
+    def metrics(self):
+        """The last sample of each name."""
+        families = text_string_to_metric_families(self.request("/metrics")[1])
+        return {sample.name: sample.value for family in families for sample in family.samples}
 
     def wait_ready(self):
         self.wait_for_log("ready")

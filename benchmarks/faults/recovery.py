@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
-from benchmarks.faults.harness import POLICY, SESSION_TIMEOUT
+from benchmarks.faults.workers import POLICY, SESSION_TIMEOUT
 from phigate.streams.broker import LocalBroker
 from phigate.streams.kafka import Connection, EventSender
 from tests.kafka_fixtures import GateTopics, WorkerProcess

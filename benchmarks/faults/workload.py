@@ -1,6 +1,6 @@
 """Seeded traffic whose decisions depend on state: races for one slot, caps, leases, undo, retries and bad input."""
 
-import json
+import itertools
 import random
 from collections import defaultdict, deque
 
@@ -17,8 +17,8 @@ class Workload:
         self.unreported = defaultdict(lambda: deque(maxlen=8))
         self.recent = deque(maxlen=500)
 
-    def records(self, count):
-        """(Kafka key, bytes) for each event. One in a hundred has the wrong key."""
+    def records(self):
+        """(Kafka key, event), without end. One in a hundred has the wrong key."""
         kinds = {
             self.claim: 60,
             self.race: 14,
@@ -29,13 +29,14 @@ class Workload:
             self.delete: 2,
             self.malformed: 1,
         }
-        for number, make in enumerate(self.random.choices(list(kinds), list(kinds.values()), k=count)):
+        for number in itertools.count():
+            [make] = self.random.choices(list(kinds), list(kinds.values()))
             world = self.random.choice(self.worlds)
             event = {"world": world, "id": f"e{number}", **make(world, number)}
             if event["type"] == "action":
                 self.recent.append(event)
             key = f"stray-{number}" if self.random.random() < 0.01 else event["world"]
-            yield key, json.dumps(event).encode()
+            yield key, event
 
     def service(self):
         return f"service:{self.random.randrange(30)}"

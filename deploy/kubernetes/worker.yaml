@@ -11,7 +11,8 @@ spec:
   minReadySeconds: 10
   template:
     metadata:
-      labels: {app.kubernetes.io/name: phigate, app.kubernetes.io/component: worker}
+      # The Prometheus rules select job="phigate". A scrape by annotation copies this label, and so does podmonitor.yaml.
+      labels: {app.kubernetes.io/name: phigate, app.kubernetes.io/component: worker, job: phigate}
       annotations: {prometheus.io/scrape: "true", prometheus.io/port: "6066"}
     spec:
       automountServiceAccountToken: false
@@ -41,18 +42,22 @@ spec:
             - {name: PHIGATE_TOKENS, value: /etc/phigate/tokens/tokens.yaml}
           ports:
             - {name: http, containerPort: 6066}
+          # A pod joins the Service, and a rollout goes on, once its worker is deciding. That may take an hour, since a
+          # restart in the middle of a long recovery would only begin it again.
           startupProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 3
             periodSeconds: 2
-            failureThreshold: 90
-          # Generous, since a restart in the middle of a long recovery would only begin it again.
+            failureThreshold: 1800
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 10
             periodSeconds: 20
             failureThreshold: 6
+          # Not /readyz. A Kafka outage or a rebalance would take every pod out of the Service at once, and callers would
+          # get a refused connection in place of the cause.
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /healthz, port: http}
             timeoutSeconds: 3
             periodSeconds: 5
           lifecycle:

@@ -22,6 +22,11 @@ tests:
       - {series: 'phigate_alerts_total{job="phigate", instance="a", kind="band"}', values: 0+1x42}
       - {series: 'phigate_alerts_total{job="phigate", instance="a", kind="bypass"}', values: 0x42}
       - {series: 'phigate_worlds{job="phigate", instance="a", band="pause"}', values: 1x5 0x36}
+      - {series: 'phigate_kafka_stall_seconds{job="phigate", instance="a"}', values: 0x10 12 0x30}
+      - {series: 'phigate_kafka_throttled_seconds_total{job="phigate", instance="a"}', values: 0x10 4x30}
+      - {series: 'phigate_weak_topics{job="phigate", instance="a"}', values: 0x42}
+      - {series: 'phigate_topics_recreated_total{job="phigate", instance="a"}', values: 0x42}
+      - {series: 'phigate_clock_skew_seconds{job="phigate", instance="a"}', values: -0.5x42}
     promql_expr_test:
       - {expr: 'max_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 41m, exp_samples: []}
 
@@ -40,6 +45,19 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: phigate, instance: a}
             exp_annotations: {summary: "a is not ready, or cannot be scraped."}
+
+  - name: brokers that are down for one minute raise an alert, and it ends with the outage
+    interval: 15s
+    input_series:
+      - {series: 'phigate_kafka_stall_seconds{job="phigate", instance="a"}', values: 0 15 30 45 60 0x10}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: PhigateKafkaUnavailable
+        exp_alerts:
+          - exp_labels: {severity: critical, job: phigate, instance: a}
+            exp_annotations: {summary: "a has waited over 30 s for Kafka. Its /readyz gives the cause."}
+      - eval_time: 2m
+        alertname: PhigateKafkaUnavailable
 
   - name: each fault of a running gate raises its alert
     interval: 1m
@@ -65,6 +83,10 @@ tests:
       - {series: 'phigate_decision_latency_seconds_bucket{job="phigate", le="+Inf"}', values: 0+600x40}
       - {series: 'phigate_alerts_total{job="phigate", instance="a", kind="bypass"}', values: 0x35 1x4}
       - {series: 'phigate_worlds{job="phigate", instance="a", band="pause"}', values: 2x40}
+      - {series: 'phigate_kafka_throttled_seconds_total{job="phigate", instance="a"}', values: 0+30x40}
+      - {series: 'phigate_weak_topics{job="phigate", instance="a"}', values: 8x40}
+      - {series: 'phigate_topics_recreated_total{job="phigate", instance="a"}', values: 0x35 1x4}
+      - {series: 'phigate_clock_skew_seconds{job="phigate", instance="b"}', values: -3600x40}
     promql_expr_test:
       - expr: count by (alertname, instance, partition) (ALERTS{alertstate="firing"})
         eval_time: 40m
@@ -80,3 +102,7 @@ tests:
           - {value: 1, labels: '{alertname="PhigateBlockingMost"}'}
           - {value: 1, labels: '{alertname="PhigateBlockIgnored"}'}
           - {value: 1, labels: '{alertname="PhigateWorldsPaused"}'}
+          - {value: 1, labels: '{alertname="PhigateThrottled", instance="a"}'}
+          - {value: 1, labels: '{alertname="PhigateWeakTopics"}'}
+          - {value: 1, labels: '{alertname="PhigateTopicRecreated"}'}
+          - {value: 1, labels: '{alertname="PhigateClockSkew", instance="b"}'}

@@ -23,6 +23,39 @@ groups:
         annotations:
           summary: "No worker is deciding on {{ $value }} of the partitions."
 
+      - alert: PhigateKafkaUnavailable
+        expr: phigate_kafka_stall_seconds{job="phigate"} > 30
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has waited over 30 s for Kafka. Its /readyz gives the cause."
+
+      - alert: PhigateThrottled
+        expr: rate(phigate_kafka_throttled_seconds_total{job="phigate"}[5m]) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A Kafka quota holds {{ $labels.instance }} back."
+
+      - alert: PhigateWeakTopics
+        expr: max(phigate_weak_topics{job="phigate"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Losing one broker could lose records of {{ $value }} topics."
+
+      - alert: PhigateTopicRecreated
+        expr: sum(increase(phigate_topics_recreated_total{job="phigate"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A topic of the gate was deleted, and a worker has created it again empty.
+
+      - alert: PhigateClockSkew
+        expr: abs(phigate_clock_skew_seconds{job="phigate"}) > 30
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock of {{ $labels.instance }} differs from the brokers' by {{ $value | humanizeDuration }}."
+
       - alert: PhigateStalled
         expr: >-
           sum by (instance) (phigate_lag_events{job="phigate"}) > 0

@@ -103,7 +103,7 @@ class Exchange:
                 yield
         except TimeoutError:
             cause = CLOSED if self._closed else self._trouble or "are Kafka and a worker running?"
-            raise GateUnavailable(f"{what} within {seconds:.3g} s: {cause}") from None
+            raise GateUnavailable(f"{what} within {round(seconds, 2):g} s: {cause}") from None
         finally:
             self._limits.discard(limit)
 

@@ -142,8 +142,9 @@ def _stops(world: World, action: Action, session: Session, assessment: Assessmen
     policy = world.policy
     stops = [] if assessment.stop is None else [assessment.stop]
     if action.deadline is not None and world.now > action.deadline.timestamp():
-        message = f"its deadline passed {world.now - action.deadline.timestamp():.3g} s before it could be decided"
-        stops.append(Cause("deadline", 1.0, message, "propose it again with a new id and a later deadline"))
+        late = round(world.now - action.deadline.timestamp(), 3)
+        remedy = "propose it again with a new id and a later deadline; if that fails too, check the sender's clock"
+        stops.append(Cause("deadline", 1.0, f"its deadline passed {late:.15g} s before it could be decided", remedy))
     if session.closed and not ((tool := policy.tool(action.name)) and tool.read_only):
         stops.append(Cause("closed", 1.0, f"session {action.session} is closed", "open a new session"))
     return stops

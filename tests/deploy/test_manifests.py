@@ -1,7 +1,6 @@
 """Holds the deployment files and their docs against the program. deploy/validate checks their formats."""
 
 import re
-import urllib.request
 from pathlib import Path
 
 import click
@@ -65,6 +64,13 @@ def test_the_scaler_watches_the_workers_group_and_starts_no_more_workers_than_pa
     assert f"--partitions={scaled['spec']['maxReplicaCount']}" in worker["args"]
 
 
+def test_the_workers_pods_are_scraped_as_the_job_that_the_rules_select():
+    [monitor] = resources("PodMonitor")
+    pods = [d["spec"]["template"]["metadata"]["labels"] for d in resources("Deployment")]
+    [scraped] = [labels for labels in pods if monitor["spec"]["selector"]["matchLabels"].items() <= labels.items()]
+    assert scraped["job"] == scraped[monitor["spec"]["jobLabel"]] == "phigate"
+
+
 def test_the_starting_policy_enforces():
     assert load_policy(DEPLOY / "kubernetes" / "policy.yaml").mode == "enforce"
 
@@ -74,13 +80,10 @@ def test_every_rule_has_a_row_in_the_runbook():
 
 
 def test_a_worker_serves_the_probes_and_every_series_that_the_rules_and_docs_name(start_worker):
-    url = start_worker("--http=0").wait_for_log("serving HTTP")["url"]
-    fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+    worker = start_worker("--http=0")
     for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
-        with fetch(url + CONTAINERS["phigate-worker"][probe]["httpGet"]["path"]) as answer:
-            assert answer.status == 200
-    with fetch(f"{url}/metrics") as answer:
-        families = list(text_string_to_metric_families(answer.read().decode()))
+        assert worker.request(CONTAINERS["phigate-worker"][probe]["httpGet"]["path"])[0] == 200
+    families = list(text_string_to_metric_families(worker.request("/metrics")[1]))
     samples = [sample for family in families for sample in family.samples]
     selectors = [found for rule in RULES for found in re.findall(r"(phigate_\w+)(?:\{(.*?)\})?", rule["expr"])]
     assert selectors

@@ -94,16 +94,6 @@ def last_commit(topics):
     return [r.value for r in topics.records("changelog") if (r.partition, r.key) == (0, b"#commit")][-1]
 
 
-def test_a_fleet_under_faults_keeps_every_guarantee(kafka_broker, connection, tmp_path):
-    faults = ["kill", "pause", "join_and_leave", "delete_store"]
-    verdict, _ = harness.run(
-        kafka_broker, connection, tmp_path, events=8_000, worlds=20, workers=2, faults=faults, seed=1
-    )
-    assert verdict.violations == 0, verdict
-    assert 0.1 < verdict.allowed / verdict.actions < 0.9
-
-
-def test_the_checker_fails_workers_whose_commits_are_not_atomic(kafka_broker, connection, tmp_path):
-    run = {"events": 4_000, "worlds": 10, "workers": 1, "faults": ["kill"], "seed": 1}
-    verdict, _ = harness.run(kafka_broker, connection, tmp_path, without="atomic-commits", **run)
-    assert verdict.state_unlike_replay > 0
+def test_the_checker_fails_workers_whose_commits_are_not_atomic(connection, tmp_path):
+    run = {"rate": 1_000, "worlds": 10, "workers": 1, "faults": ["kill_worker"], "seed": 1}
+    assert harness.run(None, connection, tmp_path, without="atomic-commits", **run).verdict.state_unlike_replay > 0

@@ -12,13 +12,14 @@ from tests.streams.worker.events import LEFT, deploy, statuses
 
 
 def test_a_deleted_alerts_topic_is_created_again_and_decisions_go_on(topics, start_worker):
-    worker = start_worker()
+    worker = start_worker("--http=0")
     topics.administer(lambda admin: admin.delete_topics([topics.names.alerts]))
     topics.send(deploy("expires", lease=0.1))
     assert worker.wait_for_log("a topic was deleted, and has been created again empty")["topic"] == topics.names.alerts
     assert "lease" in [alert["kind"] for alert in topics.read("alerts", 1)]
     topics.send(deploy("later"))
     assert statuses(topics, "later") == ["allowed"]
+    assert worker.metrics()["phigate_topics_recreated_total"] == 1
 
 
 def test_decisions_follow_partitions_that_are_added(topics, start_worker):
@@ -55,17 +56,20 @@ def test_an_events_topic_that_is_replaced_during_a_pause_is_not_read(topics, sta
 
 def test_every_start_warns_of_too_few_replicas(topics, start_worker):
     topics.create()
-    warning = start_worker().wait_for_log("losing one broker could lose decided state")
+    worker = start_worker("--http=0")
+    warning = worker.wait_for_log("losing one broker could lose decided state")
     assert topics.names.changelog in warning["topics"]
     assert warning["causes"] == ["replication factor 1"]
+    assert worker.metrics()["phigate_weak_topics"] == 8
 
 
 @pytest.mark.parametrize("skew", [3000, -3000])
 def test_a_wrong_clock_is_named_and_time_passes_by_the_brokers(topics, start_worker, skew):
-    worker = start_worker(program=("-m", "tests.streams.worker.wrong_clock", str(skew)))
+    worker = start_worker("--http=0", program=("-m", "tests.streams.worker.wrong_clock", str(skew)))
     topics.send(deploy("long", lease=600), deploy("short", service="web", lease=1))
     warning = worker.wait_for_log("this machine's clock differs from the broker's")
     assert warning["seconds_ahead"] == pytest.approx(skew, abs=30)
+    assert worker.metrics()["phigate_clock_skew_seconds"] == pytest.approx(skew, abs=30)
     wait_until(lambda: any(alert["kind"] == "lease" for alert in topics.read("alerts")), "the short lease to run out")
     ticks = len(topics.records("events"))
     time.sleep(2.5)
@@ -76,3 +80,9 @@ def test_a_clock_that_kafka_refuses_is_named(start_worker):
     worker = start_worker(program=("-m", "tests.streams.worker.wrong_clock", "7200"), wait=False)
     assert worker.wait() == 1
     assert "clock is far from the broker's" in worker.log
+
+
+def test_variables_that_are_meant_for_other_programs_change_nothing(topics, start_worker):
+    start_worker(env={"APP_VERSION": "2", "BROKER_URL": "memory://", "DJANGO_SETTINGS_MODULE": "absent"})
+    groups = topics.administer(lambda admin: admin.list_consumer_groups())
+    assert [name for name, _ in groups if name.startswith(topics.names.prefix)] == [topics.names.group]
