@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from aiokafka.partitioner import DefaultPartitioner
 
+from benchmarks.faults import invariants
 from phigate.models.events import PolicyEvent
 from phigate.models.wire import InvalidEvent, parse_event
 from phigate.scoring.engine import Engine
@@ -16,11 +17,14 @@ class Verdict:
     events: int
     actions: int
     allowed: int
+    actions_during_halts: int
     extra_copies: int
     state_records: int
     missing_decisions: int
     conflicting_copies: int
     double_allows: int
+    allows_against_rules: int
+    allows_during_halts: int
     decisions_unlike_replay: int
     state_unlike_replay: int
 
@@ -30,6 +34,8 @@ class Verdict:
             self.missing_decisions
             + self.conflicting_copies
             + self.double_allows
+            + self.allows_against_rules
+            + self.allows_during_halts
             + self.decisions_unlike_replay
             + self.state_unlike_replay
         )
@@ -38,7 +44,9 @@ class Verdict:
 def check(topics, policy, partitions):
     """`topics` is a `GateTopics`, and the workers have stopped."""
     log = topics.records("events")
-    actions = {(e["world"], e["id"]): e for e in (json.loads(r.value) for r in log) if e["type"] == "action"}
+    actions = {(e["world"], e["id"]) for e in (json.loads(r.value) for r in log) if e["type"] == "action"}
+    events = invariants.in_deciding_order(log, partitions)
+    halted = invariants.actions_during_halts(events)
     published = topics.read("decisions")
     copies = by_identity(published)
     allowed = {(d["world"], d["action"]) for d in published if d["status"] == "allowed"}
@@ -49,11 +57,15 @@ def check(topics, policy, partitions):
         events=len(log),
         actions=len(actions),
         allowed=len(allowed),
+        actions_during_halts=len(halted),
         extra_copies=len(published) - len(replayed_decisions),
         state_records=len(stored),
-        missing_decisions=len(actions.keys() - {identity[:2] for identity in copies}),
+        missing_decisions=len(actions - {identity[:2] for identity in copies}),
         conflicting_copies=sum(len(versions) > 1 for versions in copies.values()),
-        double_allows=double_allows(actions, allowed),
+        double_allows=invariants.double_allows(events, allowed),
+        allows_against_rules=invariants.unverified_payouts(events, allowed)
+        + invariants.payouts_over_the_limit(events, allowed),
+        allows_during_halts=len(halted & allowed),
         decisions_unlike_replay=len(differences(copies, expected)),
         state_unlike_replay=len(differences(stored, replayed_state)),
     )
@@ -68,14 +80,6 @@ def by_identity(decisions):
         varying = {"outcome", "at"} if any(r["code"] == "invalid" for r in decision["reasons"]) else {"outcome"}
         versions[identity].add(json.dumps({k: v for k, v in decision.items() if k not in varying}, sort_keys=True))
     return versions
-
-
-def double_allows(actions, allowed):
-    winners = defaultdict(int)
-    for world, action in allowed:
-        if actions[world, action]["name"] == "deploy":
-            winners[world, actions[world, action]["effects"][0]["attributes"]["service"]] += 1
-    return sum(count - 1 for count in winners.values())
 
 
 def differences(found, expected):

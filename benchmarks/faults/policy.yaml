@@ -8,3 +8,7 @@ constraints:
   - {id: refund-cap, severity: high, kind: refund,
      where: 'self.status == "issued"', groupBy: customer, sum: amount, atMost: 500}
   - {id: few-replicas, severity: low, kind: service, never: 'self.replicas < 2'}
+rules:
+  - {id: verified-payout, tools: [payout], after: [verify], same: args.customer, scope: world}
+  - {id: two-payouts, tools: [payout], atMost: 2, same: args.customer, scope: world}
+  - {id: five-grants, tools: [grant], atMost: 5, same: args.account, scope: fleet}

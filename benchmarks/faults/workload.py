@@ -1,4 +1,6 @@
-"""Seeded traffic whose decisions depend on state: races for one slot, caps, leases, undo, retries and bad input."""
+"""Seeded traffic whose decisions depend on state: races for one slot, caps, leases, outcomes of all three kinds,
+rules across calls, a fleet limit, halts, retries and bad input.
+"""
 
 import itertools
 import random
@@ -16,14 +18,20 @@ class Workload:
         self.racers = defaultdict(int)
         self.unreported = defaultdict(lambda: deque(maxlen=8))
         self.recent = deque(maxlen=500)
+        self.verifications = defaultdict(int)
+        self.halted = None
 
     def records(self):
-        """(Kafka key, event), without end. One in a hundred has the wrong key."""
+        """Endless (Kafka key, event). One in a hundred has the wrong key. No halt has: its resume could pass it."""
         kinds = {
-            self.claim: 60,
+            self.claim: 40,
             self.race: 14,
             self.refund: 10,
-            self.outcome: 6,
+            self.verify: 4,
+            self.payout: 6,
+            self.grant: 4,
+            self.outcome: 14,
+            self.halt_or_resume: 1,
             self.link: 4,
             self.retry: 3,
             self.delete: 2,
@@ -35,8 +43,8 @@ class Workload:
             event = {"world": world, "id": f"e{number}", **make(world, number)}
             if event["type"] == "action":
                 self.recent.append(event)
-            key = f"stray-{number}" if self.random.random() < 0.01 else event["world"]
-            yield key, event
+            strays = self.random.random() < 0.01 and make != self.halt_or_resume
+            yield f"stray-{number}" if strays else event["world"], event
 
     def service(self):
         return f"service:{self.random.randrange(30)}"
@@ -50,31 +58,67 @@ class Workload:
             "claimType": self.random.choice(["default", "default", "price"]),
         }
 
+    def agent(self):
+        return f"agent-{self.random.randrange(3)}"
+
+    def call(self, name, number, **args):
+        agent = self.agent()
+        return {"type": "action", "session": f"{agent}-{number // 4000}", "agent": agent, "name": name, "args": args}
+
     def action(self, name, number, entity, attributes):
-        effect = {"op": "set", "entity": entity, "attributes": attributes}
-        session = f"s{number // 4000}-{self.random.randrange(3)}"
-        return {"type": "action", "session": session, "agent": session, "name": name, "effects": [effect]}
+        return {**self.call(name, number), "effects": [{"op": "set", "entity": entity, "attributes": attributes}]}
+
+    def will_end(self, world, number, *endings):
+        self.unreported[world].append({"action": f"e{number}", "ok": self.random.choice(endings)})
 
     def race(self, world, number):
         """No race is ever released, so a second allow for one service is a double allow."""
         self.racers[world] += 1
         service = f"race-{self.racers[world] // RACERS + self.random.randrange(OPEN_RACES)}"
-        return self.action("deploy", number, f"deployment:{number}", {"service": service, "status": "active"})
+        if self.random.random() < 0.3:
+            self.will_end(world, number, True, None, None)
+        deployment = self.action("deploy", number, f"deployment:{number}", {"service": service, "status": "active"})
+        return {**deployment, "lease": self.random.choice([0, 0, 2])}
 
     def refund(self, world, number):
         customer = f"c{number // 10_000}-{self.random.randrange(2)}"
         values = {"customer": customer, "status": "issued", "amount": self.random.randrange(50, 300)}
-        self.unreported[world].append(f"e{number}")
+        self.will_end(world, number, True, False, False, None)
         return {
             **self.action("refund", number, f"refund:{number}", values),
             "lease": self.random.choice([0, 2, 60]),
             "reliesOn": [{"entity": self.service(), "attribute": "replicas"}] if self.random.random() < 0.5 else [],
         }
 
+    def verify(self, world, number):
+        self.verifications[world] += 1
+        self.will_end(world, number, True, True, False, None)
+        return self.call("verify", number, customer=f"c{self.verifications[world]}")
+
+    def payout(self, world, number):
+        """For a customer whose verification may be pending, failed or in doubt. No payout is known to fail."""
+        if self.random.random() < 0.3:
+            self.will_end(world, number, None)
+        return self.call("payout", number, customer=f"c{self.verifications[world] - self.random.randrange(2)}")
+
+    def grant(self, world, number):
+        """About twelve worlds ask for each account's five grants. No grant is known to fail."""
+        if self.random.random() < 0.3:
+            self.will_end(world, number, True, None)
+        return self.call("grant", number, account=f"a{number // 300}")
+
+    def halt_or_resume(self, world, number):
+        if self.halted:
+            subject, self.halted = self.halted, None
+            return {"type": "resume", "by": "operator", **subject}
+        subjects = [{"world": world}, {"world": world, "agent": self.agent()}, {"world": "*", "agent": self.agent()}]
+        [self.halted] = self.random.choices([*subjects, {"world": "*"}], [4, 2, 2, 1])
+        return {"type": "halt", "by": "operator", **self.halted}
+
     def outcome(self, world, number):
         if not self.unreported[world]:
             return self.claim(world, number)
-        return {"type": "outcome", "action": self.unreported[world].pop(), "ok": self.random.random() < 0.5}
+        return {"type": "outcome", **self.unreported[world].pop()}
 
     def link(self, world, number):
         relation = self.random.choice(["DEPENDS_ON", "SUPPORTS", "REQUIRES"])

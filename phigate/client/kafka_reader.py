@@ -11,7 +11,7 @@ from aiokafka import TopicPartition
 from phigate.client.errors import GateUnavailable
 from phigate.models.messages import Output, Topic
 from phigate.streams.kafka import Connection, KafkaUnavailable, Topics, partition_of
-from phigate.streams.kafka.clients import Client, Consumer
+from phigate.streams.kafka.clients import ResilientClient, Consumer
 
 Place = tuple[Topic, int]
 Back = int | Literal["all"]
@@ -40,7 +40,7 @@ class Layout:
 
     @classmethod
     async def of(cls, connection: Connection) -> "Layout":
-        client = Client(connection)
+        client = ResilientClient(connection)
         try:
             with reaching(connection):
                 await client.bootstrap()

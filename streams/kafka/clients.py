@@ -1,7 +1,7 @@
 """aiokafka's clients, changed so that no one broker can hold them up.
 
 A frozen broker accepts connections and never answers. aiokafka waits out a request timeout for it at every turn, dials
-under one lock, and never goes back to the bootstrap list. `Client` differs in three ways:
+under one lock, and never goes back to the bootstrap list. `ResilientClient` differs in three ways:
 
 - It asks a second broker for metadata when the first is slow, and then the bootstrap addresses.
 - It refreshes the metadata whenever a request has waited for a second or two.
@@ -38,7 +38,7 @@ _Route = tuple[int, Hashable]
 """A broker's id, and the name of one of the connections to it."""
 
 
-class Client(AIOKafkaClient):  # type: ignore[misc]
+class ResilientClient(AIOKafkaClient):  # type: ignore[misc]
     def __init__(self, connection: Connection, **options: Any) -> None:
         super().__init__(**connection.client_options(), **options)
         self._extend()
@@ -212,13 +212,13 @@ async def _first_answer(attempts: Iterable[Callable[[], Coroutine[Any, Any, T]]]
 class Producer(AIOKafkaProducer):  # type: ignore[misc]
     def __init__(self, connection: Connection, **options: Any) -> None:
         super().__init__(**connection.client_options(), **options)
-        Client.adopt(self.client)
+        ResilientClient.adopt(self.client)
 
 
 class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
     def __init__(self, connection: Connection, **options: Any) -> None:
         super().__init__(**connection.client_options(), **options)
-        Client.adopt(self._client)
+        ResilientClient.adopt(self._client)
 
 
 class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
@@ -226,7 +226,7 @@ class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
 
     def __init__(self, connection: Connection, **options: Any) -> None:
         super().__init__(**connection.client_options(), **options)
-        Client.adopt(self._client)
+        ResilientClient.adopt(self._client)
 
     async def __aenter__(self) -> Self:
         await self.start()

@@ -22,7 +22,7 @@ from aiokafka.protocol.transaction import InitProducerIdRequest
 
 from phigate.models.errors import StateError
 from phigate.streams.kafka import Connection, Topics
-from phigate.streams.kafka.clients import Client
+from phigate.streams.kafka.clients import ResilientClient
 from phigate.streams.worker.internals.batches import LOG_APPEND_TIME, Record, Writer, unpack
 from phigate.streams.worker.internals.stalls import Stalls, Throttled, cause_of
 
@@ -84,7 +84,7 @@ class Cluster:
         names = Topics(connection.prefix)
         self._irreplaceable = {names.events, names.changelog}.intersection(self._topics)
         self._first_ids: dict[str, str] = {}
-        self._client = Client(
+        self._client = ResilientClient(
             connection, request_timeout_ms=_TIMEOUT_MS + 5_000, metadata_max_age_ms=_METADATA_SECONDS * 1000
         )
         self._clock_offsets: dict[Place, float] = {}

@@ -23,7 +23,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
 from phigate.streams.kafka import Connection, KafkaUnavailable, Topics
-from phigate.streams.kafka.clients import Client
+from phigate.streams.kafka.clients import ResilientClient
 
 # Faust's services log under the module of their class, and narrate every start and stop.
 logging.getLogger(__name__).setLevel(logging.ERROR)
@@ -47,7 +47,7 @@ class _Listener(driver.ConsumerRebalanceListener):
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: driver.Transport) -> Any:
         consumer = super()._create_worker_consumer(transport)
-        Client.adopt(consumer._client)
+        ResilientClient.adopt(consumer._client)
         return consumer
 
 

@@ -1,4 +1,4 @@
-"""What only a replicated cluster shows. `python -m benchmarks.faults` has the faults that restart a broker."""
+"""What only a replicated cluster shows. `python -m benchmarks.faults` has the slower faults."""
 
 import asyncio
 import random
@@ -7,13 +7,11 @@ import uuid
 import pytest
 
 from benchmarks.faults import harness
-from benchmarks.faults.brokers import QUOTA_BYTES_PER_SECOND, Brokers
+from benchmarks.faults.brokers import QUOTA_BYTES_PER_SECOND, Brokers, Bystander
 from phigate.streams.broker import LocalCluster
 from phigate.streams.kafka import Connection, ensure_topics
-from tests.kafka_fixtures import wait_until
+from tests.kafka_fixtures import GateTopics
 from tests.streams.worker.events import deploy, statuses
-
-pytestmark = pytest.mark.xdist_group("three-brokers")
 
 
 @pytest.fixture(scope="module")
@@ -34,22 +32,22 @@ async def test_workers_that_start_together_all_get_the_topics_of_one_of_them(con
 
 
 def test_a_fleet_under_faults_keeps_every_guarantee(cluster, connection, tmp_path):
-    faults = ["kill_worker", "pause_worker", "freeze_leader", "fill_worker_disk"]
+    faults = ["kill_worker", "freeze_leader"]
     run = harness.run(cluster, connection, tmp_path, rate=100, worlds=10, workers=2, faults=faults, seed=1)
     assert run.verdict.violations == 0, run.verdict
     assert 0.1 < run.verdict.allowed / run.verdict.actions < 0.9
     # A worker that waited for the frozen broker would take until its requests time out, after 20 s and 40 s.
-    assert run.faults[2].stall_after_move < 12
+    assert run.faults[1].stall_after_move < 12
 
 
-def test_a_quota_slows_a_worker_down_and_shows_in_its_metrics(cluster, connection, topics, start_worker):
+def test_a_quota_slows_a_worker_down_and_shows_in_its_metrics(cluster, connection, start_worker):
     worker = start_worker("--http=0")
-    worker.pause()
-    topics.send(*(deploy(f"a{number}", args={"pad": "x" * QUOTA_BYTES_PER_SECOND}) for number in range(13)))
+    topics, sent = GateTopics(Bystander(connection.broker, connection.prefix)), []
     with Brokers(cluster, connection, random.Random(1), settle=None).throttling():
-        worker.resume()
-        wait_until(lambda: worker.metrics()["phigate_kafka_throttled_seconds_total"], "a throttled request")
-    assert statuses(topics, "a12") == ["allowed"]
+        while not worker.metrics()["phigate_kafka_throttled_seconds_total"]:
+            sent.append(f"a{len(sent)}")
+            topics.send(deploy(sent[-1], args={"pad": "x" * QUOTA_BYTES_PER_SECOND}))
+    assert statuses(topics, *sent) == ["allowed"] * len(sent)
 
 
 def test_a_broker_that_is_down_at_the_first_start_still_gets_its_replicas(cluster, connection):
