@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from aiokafka.partitioner import DefaultPartitioner
 
 from benchmarks.faults import invariants
+from benchmarks.faults.fleet_limit import spending
 from phigate.models.events import PolicyEvent
 from phigate.models.wire import InvalidEvent, parse_event
 from phigate.scoring.engine import Engine
@@ -18,6 +19,7 @@ class Verdict:
     actions: int
     allowed: int
     actions_during_halts: int
+    fleet_limit_spent: int
     extra_copies: int
     state_records: int
     missing_decisions: int
@@ -25,6 +27,7 @@ class Verdict:
     double_allows: int
     allows_against_rules: int
     allows_during_halts: int
+    allows_over_fleet_limit: int
     decisions_unlike_replay: int
     state_unlike_replay: int
 
@@ -36,6 +39,7 @@ class Verdict:
             + self.double_allows
             + self.allows_against_rules
             + self.allows_during_halts
+            + self.allows_over_fleet_limit
             + self.decisions_unlike_replay
             + self.state_unlike_replay
         )
@@ -50,6 +54,8 @@ def check(topics, policy, partitions):
     published = topics.read("decisions")
     copies = by_identity(published)
     allowed = {(d["world"], d["action"]) for d in published if d["status"] == "allowed"}
+    grants = {"rule": "five-grants", "tool": "grant", "limit": 5, "same": "account"}
+    over_fleet_limit, fleet_limit_spent = spending([event for _, event in events], published, **grants)
     stored, positions = fold_changelog(topics.records("changelog"))
     replayed_decisions, replayed_state = replay(log, policy, partitions, positions)
     expected = by_identity(replayed_decisions)
@@ -58,6 +64,7 @@ def check(topics, policy, partitions):
         actions=len(actions),
         allowed=len(allowed),
         actions_during_halts=len(halted),
+        fleet_limit_spent=fleet_limit_spent,
         extra_copies=len(published) - len(replayed_decisions),
         state_records=len(stored),
         missing_decisions=len(actions - {identity[:2] for identity in copies}),
@@ -66,6 +73,7 @@ def check(topics, policy, partitions):
         allows_against_rules=invariants.unverified_payouts(events, allowed)
         + invariants.payouts_over_the_limit(events, allowed),
         allows_during_halts=len(halted & allowed),
+        allows_over_fleet_limit=over_fleet_limit,
         decisions_unlike_replay=len(differences(copies, expected)),
         state_unlike_replay=len(differences(stored, replayed_state)),
     )

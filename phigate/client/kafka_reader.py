@@ -11,7 +11,7 @@ from aiokafka import TopicPartition
 from phigate.client.errors import GateUnavailable
 from phigate.models.messages import Output, Topic
 from phigate.streams.kafka import Connection, KafkaUnavailable, Topics, partition_of
-from phigate.streams.kafka.clients import ResilientClient, Consumer
+from phigate.streams.kafka.clients import Consumer, ResilientClient
 
 Place = tuple[Topic, int]
 Back = int | Literal["all"]
