@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from phigate.models import limits
 from phigate.models.errors import PolicyError
 from phigate.models.policy.model import Policy
+from phigate.models.policy.review import review
 from phigate.models.policy.settings import PlacedError
 from phigate.models.policy.yaml_document import parse_document, read_file
 from phigate.models.problems import Path, Problem, first_problem
@@ -56,6 +57,17 @@ def parse_policy(content: str | bytes, name: str = "policy") -> Policy:
     if len(policy.model_dump_json(exclude_defaults=True).encode()) > limits.EVENT_BYTES - _ENVELOPE_BYTES:
         raise PolicyError(f"{name}: as JSON the policy must fit in an event of {limits.EVENT_BYTES} bytes")
     return policy
+
+
+def review_policy(path: str | os.PathLike[str]) -> tuple[Policy, list[str], list[str]]:
+    """The policy in a file, with a line for each error and each warning that a review finds. Raises PolicyError."""
+    content, name = read_file(path), os.fspath(path)
+    policy, document = parse_policy(content, name), parse_document(content, name)
+    errors, warnings = list[str](), list[str]()
+    for place, message, is_error in review(policy):
+        start = f"{name}, line {document.line(place)}: {'' if is_error else 'warning: '}"
+        (errors if is_error else warnings).append(f"{start}{Problem(place, message)}")
+    return policy, errors, warnings
 
 
 def _null_keys(data: dict[str, Any]) -> Iterator[Path]:

@@ -80,7 +80,7 @@ def resembles(text: str, variables: Sequence[str]) -> bool:
 
 def _split(text: str) -> list[str]:
     """Plain text and the insides of holes, in turn. A hole ends at the `}` before which CEL's parser sees a whole."""
-    parts = []
+    parts: list[str] = []
     while (start := text.find("${")) >= 0:
         rest = text[start + 2 :]
         insides = [rest[: end.start()] for end in islice(re.finditer("}", rest), _ENDINGS_SEEN)]

@@ -32,19 +32,24 @@ def preset(name: str) -> None:
 @command.command()
 @click.argument("files", type=_FILE, nargs=-1, required=True)
 def check(files: tuple[Path, ...]) -> None:
-    """Load each policy and compile its rules. The exit status is 2 if any is invalid."""
+    """Load each policy, and look for rules that cannot work. The exit status is 2 if any has an error."""
     from phigate.models.errors import PolicyError
-    from phigate.models.policy.file import load_policy
+    from phigate.models.policy.file import review_policy
     from phigate.replay.report import printable
 
     _note_environment()
     valid = True
     for file in files:
         try:
-            click.echo(f"{printable(file)}: {_summary(load_policy(file))}")
+            policy, errors, warnings = review_policy(file)
         except PolicyError as error:
+            errors, warnings = [str(error)], []
+        for line in errors + warnings:
+            click.echo(printable(line), err=True)
+        if errors:
             valid = False
-            click.echo(printable(error), err=True)
+        else:
+            click.echo(f"{printable(file)}: {_summary(policy)}")
     if not valid:
         raise click.exceptions.Exit(2)
 

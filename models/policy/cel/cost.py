@@ -8,9 +8,11 @@ as the largest. What phigate's own functions do is not included: they pay as the
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import product
 
 from phigate.models import limits
 from phigate.models.policy.cel.functions import FUNCTIONS, Outline, implementation
+from phigate.models.policy.cel.meter import current_meter
 from phigate.models.policy.cel.sizes import (
     INTO_CEL,
     LARGEST_RANGE,
@@ -46,7 +48,7 @@ EVALUATION = 15_000
 """The price of any call into the library."""
 
 _NODE = 120
-_COPY = 64
+_COPY, _TRIAL = 64, 5000
 _TIME_ZONE = 15_000
 _SCAN = 12
 """The price of decoding or searching one byte of text."""
@@ -79,12 +81,8 @@ class _Estimate:
         match node:
             case Name(name):
                 return local.get(name) or self._variables.get(name.removeprefix(".")) or scalar()
-            case Literal(str(value)):
-                return text(len(value.encode()))
-            case Literal(bytes(value)):
-                return text(len(value))
             case Literal(value):
-                return scalar(abs(value) if type(value) is int else 0)
+                return Measured([value], paid=True)
             case Select(operand):
                 self.size(operand, local, runs)
                 return scalar(0)
@@ -133,15 +131,17 @@ def _priced(function: str, args: list[Size]) -> Priced:
 
 def _result_of(name: str, args: list[Size]) -> Size:
     function = FUNCTIONS[name]
-    if function.measured and isinstance(args[0], Measured):
+    known = [arg.values for arg in args if isinstance(arg, Measured)]
+    if function.measured and len(known) == len(args):
         results = []
-        for value in args[0].values:
+        for values in product(*known):
+            current_meter().charge(_TRIAL)
             with suppress(ValueError):
-                results.append(implementation(name)(value))
+                results.append(implementation(name)(*values))
         return Measured(results)
     if isinstance(function.gives, type):
         return scalar()
-    given = sum(arg.weight for arg in args)
+    given = args[0].chars if function.measured else sum(arg.weight for arg in args)
     return _outlined(function.gives, function.most(given), function.longest(given))
 
 

@@ -24,7 +24,7 @@ class Function(NamedTuple):
     """How many it can take, a method's receiver included."""
     is_method: bool = False
     longest: Callable[[int], int] = lambda _: 0
-    """The most bytes in any text of its result, given the weight of its arguments."""
+    """The most bytes in any text of its result, given the weight of its arguments or, if measured, its text's bytes."""
     most: Callable[[int], int] = lambda given: given
     """The most items in any list of its result, likewise."""
     measured: bool = False
@@ -37,8 +37,8 @@ FUNCTIONS = {
     "matches": Function("functions.paths:matches", bool, (2,), is_method=True),
     "url": Function("functions.urls:url", _URL, longest=lambda given: 3 * given + 1024),
     "hostWithin": Function("functions.urls:host_within", bool, (2,), is_method=True),
-    "shell": Function("functions.shell:shell", _SCRIPT, longest=lambda given: 4 * given + 4096, measured=True),
-    "sql": Function("functions.sql:sql", {"statements": [_STATEMENT]}, (1, 2), longest=lambda _: 256),
+    "shell": Function("functions.shell:shell", _SCRIPT, longest=lambda given: 2 * given + 256, measured=True),
+    "sql": Function("functions.sql:sql", {"statements": [_STATEMENT]}, (1, 2), longest=lambda _: 256, measured=True),
     "secrets": Function("functions.secrets:secrets", [str], longest=lambda _: 16, most=lambda _: 32),
     "sum": Function("cel.money:total", float, is_method=True),
 }

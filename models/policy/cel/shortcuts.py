@@ -128,7 +128,7 @@ def _step(node: Node, loop: Loop) -> Shortcut:
         case Operation("_+_", (Name(loop.accumulator), ListOf((item,), ()))):
             is_part = _path(item)[:1] == (loop.variable,)
             value = shortcut(item) if is_part else _applied(_small, shortcut(item))
-            return lambda data: operator.iadd(data[loop.accumulator], [value(data)])
+            return lambda data: data[loop.accumulator].__iadd__([value(data)])
     return shortcut(node)
 
 

@@ -73,8 +73,8 @@ class Measured(Size):
 
     __slots__ = ("values",)
 
-    def __init__(self, values: list[Any]) -> None:
-        current_meter().charge(_MEASURING * len(values))
+    def __init__(self, values: list[Any], *, paid: bool = False) -> None:
+        current_meter().charge(0 if paid else _MEASURING * len(values))
         count, chars, weight, magnitude = 0, 0, VALUE, 0
         for value in values:
             if (kind := type(value)) is str:
@@ -90,6 +90,8 @@ class Measured(Size):
         self.values = values
 
     def _part(self, key: Part) -> Size:
+        if not self.count:
+            return scalar(0)
         current_meter().charge(_MEASURING * len(self.values))
         maps = [value for value in self.values if type(value) is dict]
         if isinstance(key, str):

@@ -31,6 +31,7 @@ _FORMATS = {
     "url-password": r"://[^\s:/@?#]*:[^\s/@?#$<{*%][^\s/@?#]*@[\w\[]",
     "vault": rf"{_START}hv[sb]\.{_TOKEN}{{24}}",
 }
+KINDS = tuple(_FORMATS)
 _PATTERNS = {kind: re2.compile(pattern.encode()) for kind, pattern in _FORMATS.items()}
 _PER_VALUE, _PER_BYTE = 500, 6 * len(_PATTERNS)
 

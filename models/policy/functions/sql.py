@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from phigate.models.kinds import suggest
 from phigate.models.policy.cel.meter import TooCostly, current_meter
@@ -21,13 +21,16 @@ _COMMONEST = tuple(map(Dialect.get_or_raise, ("postgres", "mysql")))
 _PER_CHARACTER, _PER_STEP = 1500, 25_000
 _OPENING = {TokenType.L_PAREN: 1, TokenType.L_BRACKET: 1, TokenType.L_BRACE: 1, TokenType.CASE: 1}
 _NESTING = _OPENING | dict.fromkeys((TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE, TokenType.END), -1)
-_CHANGES = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
-_KINDS = {exp.TruncateTable: "truncate", exp.Transaction: "begin"}
-_WHOLE = (
-    *(*_CHANGES, exp.Create, exp.Drop, exp.Alter, exp.Grant, exp.Revoke, exp.Commit, exp.Rollback, exp.Set, exp.Use),
-    *(exp.Show, exp.Describe, exp.Pragma, exp.Copy, exp.Analyze, exp.Comment, *_KINDS),
+_CHANGES: tuple[type[exp.Expr], ...] = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
+_KINDS: dict[type[exp.Expr], str] = {exp.TruncateTable: "truncate", exp.Transaction: "begin"}
+_WHOLE: tuple[type[exp.Expr], ...] = (
+    *_CHANGES,
+    *(exp.Create, exp.Drop, exp.Alter, exp.Grant, exp.Revoke, exp.Commit, exp.Rollback, exp.Set, exp.Use),
+    *(exp.Show, exp.Describe, exp.Pragma, exp.Copy, exp.Analyze, exp.Comment),
+    *_KINDS,
 )
 _HARMLESS_COMMANDS = ("show", "vacuum")
+KINDS = tuple(dict.fromkeys(("select", *(_KINDS.get(kind, kind.key) for kind in _WHOLE), *_HARMLESS_COMMANDS)))
 _EXPLAIN_OPTIONS = ("ANALYZE", "ANALYSE", "VERBOSE", "QUERY", "PLAN", "EXTENDED")
 
 
@@ -142,7 +145,7 @@ def _kind(tree: exp.Expr) -> str:
 
 def _tables(tree: exp.Expr) -> list[str]:
     """A name that a WITH defines is no table, except inside that definition, or as the target of a change."""
-    names = {}
+    names: dict[str, None] = {}
     for table in tree.find_all(exp.Table):
         parts = [part for part in table.parts if isinstance(part, exp.Identifier)]
         name = ".".join(part.name.lower() for part in parts)

@@ -181,10 +181,10 @@ class _Script:
                 for name in self._expander(tree).words(node.named_children, shell):
                     shell.variables[name] = ""
             case "function_definition":
-                name, body = node.child_by_field_name("name"), node.child_by_field_name("body")
-                if name is not None and body is not None:
-                    self.functions[tree.text(name)] = tree, body
-                    self.called.discard(tree.text(name))
+                title, body = node.child_by_field_name("name"), node.child_by_field_name("body")
+                if title is not None and body is not None:
+                    self.functions[tree.text(title)] = tree, body
+                    self.called.discard(tree.text(title))
             case "for_statement":
                 return self._for(tree, node, shell)
             case "subshell":

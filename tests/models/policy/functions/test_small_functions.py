@@ -105,6 +105,20 @@ def test_credentials_are_found_anywhere_in_a_value(given, kinds):
     assert value("secrets(args.x)", x=given) == kinds
 
 
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("sql(args.q, 'postgres').statements.map(s, s.kind.upperAscii())", ["SELECT"] * 30),
+        ("sql(args.q.lowerAscii()).statements.all(s, 't' in s.tables)", True),
+        ("shell(args.c).commands.filter(c, c.name.lowerAscii() == 'rm').map(c, c.args.join(' '))", ["a b"] * 30),
+        ("shell(args.c.trim()).writes.all(f, path(f, '/w').within('/w'))", True),
+        ("shell(args.c + '(').opaque", "fails"),
+    ],
+)
+def test_the_parsers_results_go_through_the_library_too(source, expected):
+    assert value(source, q="SELECT a, b FROM t WHERE a > 1;" * 30, c="ls -l | wc; rm a b;" * 30) == expected
+
+
 def test_a_parser_is_loaded_only_by_a_policy_that_uses_it():
     program = """
 import sys
