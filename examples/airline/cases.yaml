@@ -164,6 +164,13 @@ cases:
         args: {<<: *booking, payment_methods: [{payment_id: certificate_7}], nonfree_baggages: 0}
         expect: allowed
 
+  - name: a delay is compensated after a change, or else with a warning
+    steps:
+      - {name: get_user_details, args: {user_id: u1}, returns: {<<: *user, membership: gold}}
+      - {name: send_certificate, args: {user_id: u1, amount: 100}, expect: warned, because: delay_certificate_without_change}
+      - {<<: *change, returns: *trip}
+      - {name: send_certificate, args: {user_id: u1, amount: 100}, expect: allowed}
+
   - name: a certificate's amount is checked even with no profile read
     steps:
       - {<<: *read, returns: {<<: *trip, user_id: u2}}

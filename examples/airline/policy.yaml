@@ -1,7 +1,7 @@
 # The tools and rules of τ-bench's airline domain. What the gate knows, it learns from the results of tool calls.
 #
-# A rule is critical unless it says otherwise. A `low` rule adds risk without blocking: it marks a call that may be
-# wrong, where what decides it was said in the conversation and is not in any call.
+# A rule blocks unless it says otherwise. A `low` rule adds risk, and `else: warn` tells the agent. Those mark a call
+# that may be wrong, where what decides it was said in the conversation and is not in any call.
 
 # Only the agent changes this database, so what it has read does not age.
 claimTypes:
@@ -15,6 +15,23 @@ constants:
     regular: {basic_economy: 0, economy: 1, business: 2}
     silver: {basic_economy: 1, economy: 2, business: 3}
     gold: {basic_economy: 2, economy: 3, business: 3}
+
+rules:
+  - id: certificate_for_change
+    tools: [update_reservation_flights, update_reservation_baggages]
+    require: '!args.payment_id.startsWith("certificate")'
+    message: a travel certificate cannot pay for a change
+    remedy: ask for a gift card or a credit card
+  - id: delay_certificate_without_change
+    tools: [send_certificate]
+    value: args.amount
+    from:
+      - {tool: "*_reservation*", values: 100 * size(result.passengers)}
+      - {tool: update_reservation_flights, values: 50 * size(result.passengers)}
+      - {tool: cancel_reservation, values: 50 * size(result.passengers)}
+    else: warn
+    message: a delay is compensated only once the reservation has been changed or cancelled
+    remedy: change or cancel the reservation first
 
 tools:
   calculate: {readOnly: true}
@@ -107,7 +124,7 @@ tools:
       - *looked_up
       # Every booking gets the same id, so what was noted about the last one is replaced.
       - entity: reservation:${result.reservation_id}
-        attributes: {status: booked, new_cabin: "${args.cabin}", changed: false}
+        attributes: {status: booked, new_cabin: "${args.cabin}"}
 
   update_reservation_flights:
     entities:
@@ -148,11 +165,6 @@ tools:
         require: added.all(f, f.date >= constants.today)
         message: a flight in the past cannot be booked
         remedy: search for a later flight
-      - &no_certificate
-        id: certificate_for_change
-        require: '!args.payment_id.startsWith("certificate")'
-        message: a travel certificate cannot pay for a change
-        remedy: ask for a gift card or a credit card
       - &in_profile
         id: payment_not_in_profile
         require: '!has(user.membership) || payment.?user_id.orValue("") == reservation.user_id'
@@ -163,7 +175,7 @@ tools:
       - *routes
       # The airline's API goes on reporting the old cabin, so the new one is kept beside it.
       - entity: reservation:${args.reservation_id}
-        attributes: {new_cabin: "${args.cabin}", changed: true}
+        attributes: {new_cabin: "${args.cabin}"}
 
   update_reservation_baggages:
     entities:
@@ -182,7 +194,6 @@ tools:
         require: args.total_baggages >= reservation.total_baggages
         message: checked bags can be added but not removed, and the reservation has ${reservation.total_baggages}
         remedy: tell the user that the bags stay
-      - *no_certificate
       - *in_profile
     observes: [*reservation]
 
@@ -214,9 +225,7 @@ tools:
         remedy: decline, unless the airline cancelled the flight
     effects:
       - {op: set, entity: "reservation:${args.reservation_id}", attributes: {status: cancelled}}
-    observes:
-      - *reservation
-      - {entity: "reservation:${args.reservation_id}", attributes: {changed: true}}
+    observes: [*reservation]
 
   send_certificate:
     entities:
@@ -243,13 +252,6 @@ tools:
           eligible.exists(r, args.amount in [50 * size(r.passengers), 100 * size(r.passengers)])
         message: a certificate is $100 a passenger for a cancelled flight, and $50 for a delayed one
         remedy: work out the amount from the reservation's passengers
-      - id: delay_certificate_without_change
-        severity: low
-        require: >-
-          size(eligible) == 0 ||
-          eligible.exists(r, args.amount == 100 * size(r.passengers) || r.?changed.orValue(false))
-        message: a delay is compensated only once the reservation has been changed or cancelled
-        remedy: change or cancel the reservation first
     observes:
       # "Certificate certificate_1234567 added to user ...": it can pay for a booking at once.
       - entity: payment:${result.split(" ")[1]}

@@ -1,9 +1,26 @@
 # The tools and rules of τ-bench's retail domain. What the gate knows, it learns from the results of tool calls.
-# Every rule is critical. One that needs an order which was never looked up fails, and says what to look up.
+# Every rule blocks. One that needs an order which was never looked up fails, and says what to look up.
 
 # Only the agent changes this database, so what it has read does not age.
 claimTypes:
   default: {decay: 0}
+
+rules:
+  - id: not_authenticated
+    tools: [get_user_details, get_order_details, "cancel_*", "modify_*", "exchange_*", "return_*"]
+    after: ["find_user_id_*"]
+    message: the user has not been authenticated
+    remedy: find the user's id by email, or by name and zip code
+  - id: invalid_cancel_reason
+    tools: [cancel_pending_order]
+    require: args.reason in ["no longer needed", "ordered by mistake"]
+    message: the reason must be "no longer needed" or "ordered by mistake"
+    remedy: ask the user which it is
+  - id: item_lists_differ
+    tools: [modify_pending_order_items, exchange_delivered_order_items]
+    require: size(args.item_ids) == size(args.new_item_ids)
+    message: each item needs exactly one replacement
+    remedy: give two lists of the same length, in the same order
 
 tools:
   calculate: {readOnly: true}
@@ -28,11 +45,6 @@ tools:
     entities:
       conversation: conversation:${session}
     rules:
-      - &authenticated
-        id: not_authenticated
-        require: has(conversation.user_id)
-        message: the user has not been authenticated
-        remedy: find the user's id by email, or by name and zip code
       - &same_user
         id: other_user
         require: conversation.?user_id.orValue(args.user_id) == args.user_id
@@ -45,9 +57,6 @@ tools:
 
   get_order_details:
     readOnly: true
-    entities:
-      conversation: conversation:${session}
-    rules: [*authenticated]
     observes:
       - &order
         entity: order:${args.order_id}
@@ -68,7 +77,7 @@ tools:
   modify_user_address:
     entities:
       conversation: conversation:${session}
-    rules: [*authenticated, *same_user]
+    rules: [*same_user]
     observes: [*profile]
 
   cancel_pending_order:
@@ -77,7 +86,6 @@ tools:
       order: order:${args.order_id}
       user: {if: has(order.user_id), entity: "user:${order.user_id}"}
     rules:
-      - *authenticated
       - &own_order
         id: other_user
         require: conversation.?user_id.orValue(order.user_id) == order.user_id
@@ -88,10 +96,6 @@ tools:
         require: order.status == "pending"
         message: the order is ${order.status}, not pending
         remedy: tell the user that it can no longer be changed or cancelled
-      - id: invalid_cancel_reason
-        require: args.reason in ["no longer needed", "ordered by mistake"]
-        message: the reason must be "no longer needed" or "ordered by mistake"
-        remedy: ask the user which it is
     effects:
       - {op: set, entity: "order:${args.order_id}", attributes: {status: cancelled}}
     observes:
@@ -104,7 +108,7 @@ tools:
 
   modify_pending_order_address:
     entities: *order_entities
-    rules: [*authenticated, *own_order, *pending]
+    rules: [*own_order, *pending]
     observes: [*order]
 
   modify_pending_order_payment:
@@ -112,7 +116,6 @@ tools:
     let:
       due: order.payment_history[0].amount
     rules:
-      - *authenticated
       - *own_order
       - *pending
       - id: same_payment_method
@@ -149,14 +152,8 @@ tools:
           {"old": old, "new": new_items[i]})).filter(found, size(found) > 0).map(found, found[0])
       due: 'swaps.all(s, has(s.new.price)) ? swaps.map(s, s.new.price - s.old.price).sum() : dyn(0)'
     rules:
-      - *authenticated
       - *own_order
       - *pending
-      - &paired
-        id: item_lists_differ
-        require: size(args.item_ids) == size(args.new_item_ids)
-        message: each item needs exactly one replacement
-        remedy: give two lists of the same length, in the same order
       - &in_order
         id: item_not_in_order
         require: >-
@@ -189,14 +186,12 @@ tools:
     entities: *swap_entities
     let: *swap
     rules:
-      - *authenticated
       - *own_order
       - &delivered
         id: order_not_delivered
         require: order.status == "delivered"
         message: the order is ${order.status}, not delivered
         remedy: tell the user that only a delivered order can be returned or exchanged, and only once
-      - *paired
       - *in_order
       - *different
       - *available
@@ -209,7 +204,6 @@ tools:
   return_delivered_order_items:
     entities: *order_entities
     rules:
-      - *authenticated
       - *own_order
       - *delivered
       - *in_order
