@@ -261,6 +261,8 @@ class Concern(NamedTuple):
     tools: list[Selector]
     helpers: list[Selector]
     spoilers: list[Selector]
+    always: bool
+    """Whether the rule applies to every call of the tool."""
 
 
 class RuleIndex:
@@ -278,10 +280,11 @@ class RuleIndex:
         def matching(selectors: list[Selector]) -> list[Selector]:
             return [selector for selector in selectors if wildcards.matches(selector.tool, name)]
 
-        found = [
-            Concern(
-                rule, matching(rule.compiled.tools), matching(rule.compiled.helpers), matching(rule.compiled.spoilers)
+        found = []
+        for rule in self._rules:
+            tools = matching(rule.compiled.tools)
+            always = rule.if_ is None and any(selector.condition is None for selector in tools)
+            found.append(
+                Concern(rule, tools, matching(rule.compiled.helpers), matching(rule.compiled.spoilers), always)
             )
-            for rule in self._rules
-        ]
         return [concern for concern in found if concern.tools or concern.helpers or concern.spoilers]

@@ -9,8 +9,8 @@ import orjson
 from phigate.models.policy.cel.expressions import EvalError, Expression
 from phigate.models.policy.cel.values import as_json
 from phigate.models.policy.rules import Rule, Selector
-from phigate.scoring.rules.demands import Counts, Demand
-from phigate.scoring.rules.memory import Memory, MemoryOwner
+from phigate.scoring.rules.demands import Counts
+from phigate.scoring.rules.memory import KeyedOwner, Memory
 
 ANY_KEY = "*"
 """The key of an earlier call whose `same` could not be worked out. It may have been the same as any other."""
@@ -51,11 +51,11 @@ class Candidate(NamedTuple):
     """What it becomes if it is allowed."""
     variables: Variables
     goal: str | None
-    owners: dict[str, tuple[str, MemoryOwner]]
+    owners: dict[str, KeyedOwner]
     """By a rule's `keeper`, the key and the owner of its memory."""
     counts: Counts
-    demands: dict[str, Demand]
-    """By rule, what the call asks of each limit, once that has been worked out."""
+    pending: dict[str, Any]
+    """By rule, what `Check.breach` worked out for `Check.applied`. A rule that could not be checked has none."""
 
 
 class Mark(NamedTuple):
@@ -124,6 +124,8 @@ def same_key(rule: Rule, variables: Variables) -> str:
 
 def key_of(value: Any) -> str:
     """A value as a short key. 7, 7.0 and "7" give the same one."""
+    if type(value) is int:
+        return f"={value}"
     if type(value) is not str and type(value := _named(as_json(value))) is not str:
         return "&" + _hash(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))
     return "=" + value if len(value) <= _LONGEST_PLAIN_KEY else "#" + _hash(value.encode())
@@ -151,7 +153,7 @@ class Check:
         raise NotImplementedError
 
     def applied(self, rule: Rule, call: Candidate, memory: Memory) -> Mark | None:
-        """Notes that a call to which the rule applies was allowed. Raises Unchecked if there is nothing to note."""
+        """Notes that a call to which the rule applies was allowed."""
         return None
 
     def spoiled(self, rule: Rule, key: str, past: Past, memory: Memory, ends_by: float) -> Mark | None:

@@ -1,12 +1,14 @@
 """What a call asks of a limit, and how the limit stands. Amounts are whole numbers of 10^-18, so totals never drift."""
 
 from decimal import Decimal
+from functools import lru_cache
 from math import ceil
 from typing import Any, NamedTuple, Protocol, Self
 
 ONE = 10**18
 
 
+@lru_cache(maxsize=1024)
 def exact(number: float) -> int:
     """A number as an amount. A fraction is read to 15 digits, so that 0.1 + 0.2 is 0.3."""
     if isinstance(number, int) or number.is_integer():

@@ -12,16 +12,13 @@ from phigate.scoring.rules.memory import Memory
 
 def _demand(rule: Rule, call: Candidate) -> Demand:
     """Raises Unchecked."""
-    if (known := call.demands.get(rule.id)) is not None:
-        return known
     amount = ONE
     if rule.compiled.sum is not None:
         number = evaluate(rule.compiled.sum, call.variables)
         if type(number) not in (int, float) or not 0 <= number < inf:
             raise Unchecked(f"{wording.one_line(rule.sum)} should be a number of 0 or more, but is {number!r:.60}")
         amount = exact(number)
-    demand = call.demands[rule.id] = _of(rule, same_key(rule, call.variables), amount)
-    return demand
+    return _of(rule, same_key(rule, call.variables), amount)
 
 
 def _of(rule: Rule, key: str, amount: int) -> Demand:
@@ -36,7 +33,7 @@ class AtMost(Check):
     """The count or the total, with this call, is within the limit. A call counts from its allow, unless it failed."""
 
     def breach(self, rule: Rule, call: Candidate, memory: Memory) -> Breach | None:
-        demand = _demand(rule, call)
+        demand = call.pending[rule.id] = _demand(rule, call)
         found = call.counts.level(demand) if rule.scope == "fleet" else tallies.level(memory, demand)
         if found.admits(demand):
             return None
@@ -61,7 +58,9 @@ class AtMost(Check):
         return Breach(evidence, ", or ".join(remedies) or "do without this call", min(excess, 1e300))
 
     def applied(self, rule: Rule, call: Candidate, memory: Memory) -> Mark | None:
-        demand, past = _demand(rule, call), call.past
+        demand, past = call.pending.get(rule.id), call.past
+        if demand is None:
+            return None
         if rule.scope == "fleet":
             receipt = call.counts.add(demand, f"{memory.world.name}/{past.action}")
         else:

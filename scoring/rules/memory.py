@@ -8,6 +8,7 @@ A record with a window also expires by itself.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from math import inf, nextafter
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -35,15 +36,19 @@ class MemoryOwner(NamedTuple):
     name: str = ""
     opened: float = 0.0
 
-    def key(self) -> str:
-        return f"{self.opened:.3f}/{self.name}" if self.name else ""
-
     def has_ended(self, world: World) -> bool:
         account = (world.sessions if self.scope == "session" else world.agents).get(self.name)
         return account is None or account.opened != self.opened
 
 
 WORLD = MemoryOwner("world")
+KeyedOwner = tuple[str, MemoryOwner]
+
+
+@lru_cache(maxsize=4096)
+def keyed(scope: str, name: str = "", opened: float = 0.0) -> KeyedOwner:
+    """An owner, after the part that it has in its records' keys."""
+    return f"{opened:.3f}/{name}" if name else "", MemoryOwner(scope, name, opened)
 
 
 @dataclass(slots=True)
@@ -165,12 +170,13 @@ class Memory:
 
     def get(self, spec: TableSpec[R], *key: str) -> R | None:
         """The record, unless its window is over."""
-        return self.world.table(spec).get(self.prefix + key)
+        record = self.world.tables.table(spec).peek(self.prefix + key)
+        return record if record is None or (until := record.until) is None or until >= self.world.now else None
 
     def put(self, spec: TableSpec[R], key: tuple[str, ...], record: R, room: int = 1) -> bool:
         """Keeps a record. If a new one finds less `room`, it returns False and has overflowed for that one's window."""
-        table, key = self.world.table(spec), self.prefix + key
-        if table.take(key) is None:
+        table, key = self.world.tables.table(spec), self.prefix + key
+        if table.peek(key) is None:
             usage = self._usage()
             if usage.records + room > self.world.policy.limits.rule_memory:
                 later = max(usage.overflow_until or inf, record.until or inf) if self.has_overflowed() else record.until
@@ -195,7 +201,7 @@ class Memory:
 
     def has_overflowed(self) -> bool:
         """Whether a record that did not fit would still count."""
-        usage = self.world.table(USAGE).get(self.prefix)
+        usage = self.world.tables.table(USAGE).peek(self.prefix)
         return usage is not None and usage.overflowed and self.world.now <= (usage.overflow_until or inf)
 
     def was_trimmed(self) -> bool:

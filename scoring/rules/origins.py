@@ -82,7 +82,8 @@ def _unsaid(values: list[str], goal: str | None, memory: Memory) -> list[str]:
 
 def _values(rule: Rule, call: Candidate) -> dict[str, Any]:
     """The values to trace, by their folded form. Raises Unchecked."""
-    found = as_json(evaluate(rule.compiled.value, call.variables)) if rule.compiled.value else []
+    found = evaluate(rule.compiled.value, call.variables) if rule.compiled.value else []
+    found = found if type(found) is str else as_json(found)
     listed = found if isinstance(found, list) else [found]
     if len(listed) > VALUES_PER_CALL:
         raise Unchecked(f"{wording.one_line(rule.value)} has more than {VALUES_PER_CALL} values")
@@ -102,10 +103,10 @@ class From(Check):
         untraced = list(values)
         if rule.compiled.helpers:
             untraced = [value for value in untraced if memory.get(RETURNED, key, key_of(value)) is None]
-        heard = Memory(memory.world, memory.prefix[0], *call.owners["session"])
-        if untraced and rule.hears_user:
-            untraced = _unsaid(untraced, call.goal, heard)
         if not untraced:
+            return None
+        heard = Memory(memory.world, memory.prefix[0], *call.owners["session"])
+        if rule.hears_user and not (untraced := _unsaid(untraced, call.goal, heard)):
             return None
         tools = wording.tools([origin for origin in rule.from_ or () if origin.tool != USER])
         origins = ["the user"] * rule.hears_user + [tools + wording.sameness(rule, call.variables)] * bool(tools)

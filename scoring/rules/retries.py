@@ -32,7 +32,8 @@ class FailuresAtMost(Check):
     """The same tool with the same arguments has failed at most so often since it last succeeded."""
 
     def breach(self, rule: Rule, call: Candidate, memory: Memory) -> Breach | None:
-        streak: Streak | None = memory.get(STREAKS, _key(rule, call))
+        key = call.pending[rule.id] = _key(rule, call)
+        streak: Streak | None = memory.get(STREAKS, key)
         if streak is None:
             return None
         now = memory.world.now
@@ -44,7 +45,7 @@ class FailuresAtMost(Check):
         return Breach(f"{evidence}, last as action {streak.action}", "read the error, and try something else")
 
     def applied(self, rule: Rule, call: Candidate, memory: Memory) -> Mark | None:
-        return Mark("attempt", _key(rule, call))
+        return Mark("attempt", call.pending[rule.id]) if rule.id in call.pending else None
 
     def ended(self, rule: Rule, mark: Mark, ending: Ending, memory: Memory) -> None:
         """An unknown outcome is no failure, nor does it end a streak."""

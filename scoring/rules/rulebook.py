@@ -13,7 +13,6 @@ A rule that cannot be evaluated on a call fails it. An earlier call on which an 
 against later calls, and never for them.
 """
 
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -43,13 +42,14 @@ from phigate.scoring.rules.calls import (
 )
 from phigate.scoring.rules.demands import Counts
 from phigate.scoring.rules.limits import AtMost
-from phigate.scoring.rules.memory import WORLD, Memory, MemoryOwner, spaces_in_force
+from phigate.scoring.rules.memory import Memory, keyed, spaces_in_force
 from phigate.scoring.rules.order import After, NotAfter
 from phigate.scoring.rules.retries import FailuresAtMost
 from phigate.scoring.world.sessions import Session
 from phigate.scoring.world.world import World
 
 _HELPER = "helper"
+_WORLD = keyed("world")
 _NOT_STORED = ("constants", "now")
 _CHECKS: dict[TestName, Check] = {
     "after": After(),
@@ -67,8 +67,8 @@ class Trail(NamedTuple):
     marks: list[Any]
     """For each: its rule's fingerprint, space and owner, then the fields of the Mark."""
     variables: Variables | None
-    state: str = "open"
-    """Then `unknown` or `failed`."""
+    state: str
+    """`open`, then `unknown` or `failed`."""
 
 
 class Hearing:
@@ -98,40 +98,38 @@ class Hearing:
         world, call = self._world, self._call
         marks: list[Any] = []
         needs_variables = False
-        for (rule, _, helpers, spoilers), memory, applies in self._parties:
-            check, left = _CHECKS[rule.test], []
-            if applies:
-                with suppress(Unchecked):
-                    left.append(check.applied(rule, call, memory))
+        for (rule, _, helpers, spoilers, _), memory, applies in self._parties:
+            check, place = _CHECKS[rule.test], (rule.fingerprint, memory.prefix[0], memory.owner[:])
+            if applies and (mark := check.applied(rule, call, memory)):
+                marks.append(place + mark)
             if spoilers and may_select(spoilers, call.variables):
                 ends_by = world.now + (lease or world.policy.retention.ids)
-                left.append(check.spoiled(rule, _key_or_any(rule, call), call.past, memory, ends_by))
+                if mark := check.spoiled(rule, _key_or_any(rule, call), call.past, memory, ends_by):
+                    marks.append(place + mark)
             if helpers and not bypassed and (key := _key_or_any(rule, call)) != ANY_KEY:
-                left.append(Mark(_HELPER, key))
-                needs_variables = needs_variables or any(it.condition or it.values for it in helpers)
-            for mark in left:
-                if mark is not None:
-                    marks.append((rule.fingerprint, memory.prefix[0], tuple(memory.owner), *mark))
+                marks.append((*place, _HELPER, key, None))
+                for helper in helpers:
+                    needs_variables |= helper.condition is not None or helper.values is not None
         if not marks:
             return None
-        stored = (
-            {name: it for name, it in call.variables.items() if name not in _NOT_STORED} if needs_variables else None
-        )
-        return list(Trail(tuple(call.past), marks, stored))
+        stored = None
+        if needs_variables:
+            stored = {name: it for name, it in call.variables.items() if name not in _NOT_STORED}
+        return [call.past[:], marks, stored, "open"]
 
     def _try(self, concern: Concern, memory: Memory | None) -> bool:
         """Notes the rule if the call fails it. Returns whether it applies, or may."""
         rule, variables = concern.rule, self._call.variables
         compiled = rule.compiled
         try:
-            if not _applies(concern, variables):
+            if not (concern.always or (selects(concern.tools, variables) and holds(compiled.condition, variables))):
                 return False
             if memory is None:
                 breach = None if holds(compiled.require, variables) else _unmet(rule, self._call)
-            elif memory.has_overflowed():
-                raise Unchecked(wording.OVERFLOWED)
             else:
                 breach = _CHECKS[rule.test].breach(rule, self._call, memory)
+                if memory.has_overflowed():
+                    raise Unchecked(wording.OVERFLOWED)
         except Unchecked as error:
             remedy = "check the arguments, or tell an operator"
             self._fail(rule, Breach(f"{rule.id} cannot be checked: {error}", remedy))
@@ -154,23 +152,19 @@ class Hearing:
 
 def hear_call(world: World, action: Action, session: Session, counts: Counts) -> Hearing | None:
     """Judges a call by the rules that name its tool. None if there are none. Changes nothing that a rule counts."""
-    spaces, index = spaces_in_force(world), world.policy.rule_index
-    if not spaces:
-        return None
-    owners = {
-        "session": _keyed(MemoryOwner("session", action.session, session.opened)),
-        "world": _WORLD,
-        "fleet": _WORLD,
-    }
-    if "window" in index.keepers:
-        owners["window"] = _keyed(MemoryOwner("window", action.agent))
-    if "agent" in index.keepers:
-        owners["agent"] = _keyed(MemoryOwner("agent", action.agent, world.agents.use(action.agent, world.now).opened))
+    index = world.policy.rule_index
+    # An agent's memory lasts while it makes any call, whether or not a rule names that one.
+    agent = world.agents.use(action.agent, world.now) if "agent" in index.keepers else None
     if not (concerns := index.concerns(action.name)):
         return None
+    owners = {"session": keyed("session", action.session, session.opened), "world": _WORLD, "fleet": _WORLD}
+    if agent is not None:
+        owners["agent"] = keyed("agent", action.agent, agent.opened)
+    if "window" in index.keepers:
+        owners["window"] = keyed("window", action.agent)
     past = Past(action.id, action.name, world.now, world.step)
     call = Candidate(past, built_ins(world, action, index.reads_clock), session.goal, owners, counts, {})
-    return Hearing(world, call, concerns, spaces)
+    return Hearing(world, call, concerns, spaces_in_force(world))
 
 
 def note_bypass(world: World, action: Action, counts: Counts) -> list[Any] | None:
@@ -191,7 +185,7 @@ def note_outcome(world: World, stored: list[Any], outcome: Outcome, counts: Coun
         if spaces.get(fingerprint) != space:
             continue
         rule, mark = index.by_fingerprint[fingerprint], Mark(*fields)
-        check, memory = _CHECKS[rule.test], Memory(world, space, *_keyed(MemoryOwner(*owner)))
+        check, memory = _CHECKS[rule.test], Memory(world, space, *keyed(*owner))
         if mark.role != _HELPER:
             check.ended(rule, mark, ending, memory)
         elif outcome.ok:
@@ -203,17 +197,10 @@ def note_outcome(world: World, stored: list[Any], outcome: Outcome, counts: Coun
 
 def note_message(world: World, event: UserMessage, session: Session) -> None:
     """Keeps what the user said for each rule that takes the user as an origin."""
-    spaces, owner = spaces_in_force(world), _keyed(MemoryOwner("session", event.session, session.opened))
+    spaces, owner = spaces_in_force(world), keyed("session", event.session, session.opened)
     for rule in world.policy.rules:
         if rule.hears_user:
             origins.hear(rule, event.text, Memory(world, spaces[rule.fingerprint], *owner))
-
-
-def _keyed(owner: MemoryOwner) -> tuple[str, MemoryOwner]:
-    return owner.key(), owner
-
-
-_WORLD = _keyed(WORLD)
 
 
 def _completed(variables: Variables, world: World, at: float) -> Variables:
@@ -222,11 +209,6 @@ def _completed(variables: Variables, world: World, at: float) -> Variables:
     if world.policy.rule_index.reads_clock:
         variables["now"] = as_variable(datetime.fromtimestamp(at, UTC))
     return variables
-
-
-def _applies(concern: Concern, variables: Variables) -> bool:
-    """Raises Unchecked."""
-    return selects(concern.tools, variables) and holds(concern.rule.compiled.condition, variables)
 
 
 def _key_or_any(rule: Rule, call: Candidate) -> str:

@@ -38,6 +38,7 @@ def _root(text: str) -> str:
     return text.partition("/")[0] + "/" if text.startswith(("~", "${", "$(")) else ""
 
 
+@lru_cache(maxsize=256)
 def joined(text: str, base: str = ".") -> str:
     """The path from `base`, with no `.`, no needless `/`, and `..` only where what lies above is not known."""
     if _DRIVE.match(text) or _DRIVE.match(base):
@@ -66,7 +67,8 @@ def path(value: Any, base: Any = ".", home: Any = "~") -> dict[Any, str]:
 
 def within(value: Any, folder: Any) -> bool:
     """Whether a path is certainly the folder, or lies under it."""
-    inner, outer = joined(_text(value)), joined(_text(folder))
+    inner, outer = _text(value), joined(_text(folder))
+    inner = inner if is_path(value) else joined(inner)
     if is_unknown(inner):
         return False
     if bool(_root(inner)) != bool(_root(outer)):
