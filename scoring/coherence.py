@@ -96,8 +96,12 @@ def branch_agreement(world: World, assumed: Assumptions) -> float:
 def violations_of(world: World, entity: str) -> list[tuple[Ledger, Group]]:
     """The violations that an entity has a part in."""
     ledgers = map(world.violations.ledger, world.measures.affected(kind_of(entity)))
-    shares = ((ledger, ledger.shares.get(entity)) for ledger in ledgers)
-    return [(ledger, share.group) for ledger, share in shares if share is not None and share.group in ledger.violated]
+    portions = ((ledger, ledger.portions.get(entity)) for ledger in ledgers)
+    return [
+        (ledger, portion.group)
+        for ledger, portion in portions
+        if portion is not None and portion.group in ledger.violated
+    ]
 
 
 def entity_coherence(world: World, entity: str) -> Coherence:

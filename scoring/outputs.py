@@ -98,7 +98,7 @@ def alert(world: World, kind: str, severity: str, message: str, number: int = 0,
 def describe_violation(world: World, ledger: Ledger, group: Group) -> str:
     """A violation that exists, in words."""
     member = min(ledger.members[group])
-    return ledger.measure.describe(ledger.shares[member], world.values(member), ledger.totals[group], "is")
+    return ledger.measure.describe(ledger.portions[member], world.values(member), ledger.totals[group], "is")
 
 
 def _violation_alerts(world: World) -> Iterator[Output]:

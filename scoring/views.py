@@ -18,7 +18,7 @@ from phigate.models.views import (
 )
 from phigate.scoring.coherence import Coherence, entity_coherence, violations_of, world_coherence
 from phigate.scoring.outputs import describe_violation, world_state
-from phigate.scoring.world.claims import Claim
+from phigate.scoring.world.claims import StoredClaim
 from phigate.scoring.world.freshness import STALE
 from phigate.scoring.world.measures import Group
 from phigate.scoring.world.undo import Undo
@@ -103,7 +103,7 @@ def _scored(coherence: Coherence) -> dict[str, Any]:
     return {"coherence_score": coherence.score, "coherence": coherence.terms(), "band": coherence.band}
 
 
-def _claim(world: World, entity: str, attribute: str, claim: Claim) -> ClaimView:
+def _claim(world: World, entity: str, attribute: str, claim: StoredClaim) -> ClaimView:
     return ClaimView(
         entity=entity,
         attribute=attribute,

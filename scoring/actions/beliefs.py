@@ -9,7 +9,7 @@ from phigate.models.effects import Reliance
 from phigate.models.policy.settings import SEVERITY
 from phigate.scoring.actions.causes import Cause
 from phigate.scoring.world.branches import Assumptions
-from phigate.scoring.world.claims import Claim
+from phigate.scoring.world.claims import StoredClaim
 from phigate.scoring.world.doubt import possible_claims
 from phigate.scoring.world.freshness import is_stale
 from phigate.scoring.world.undo import Undo
@@ -21,7 +21,7 @@ class Belief(NamedTuple):
     """A reliance, with the working claim that it meets. `doubt` is its x in r_e."""
 
     reliance: Reliance
-    claim: Claim | None
+    claim: StoredClaim | None
     invalidated_by: str | None
     doubt: float
     avoidable_doubt: float
@@ -84,7 +84,7 @@ def beliefs_of(world: World, relies_on: Sequence[Reliance], assumed: Assumptions
     return beliefs
 
 
-def _belief(world: World, reliance: Reliance, claim: Claim | None) -> Belief:
+def _belief(world: World, reliance: Reliance, claim: StoredClaim | None) -> Belief:
     invalidated_by = world.graph.invalidated_by(reliance.entity)
     if claim is not None and claim.unconfirmed:
         return Belief(reliance, None, invalidated_by, 1.0, 1.0, "is unknown until it is observed again")

@@ -11,7 +11,7 @@ from phigate.scoring.actions.assessment import Assessment
 from phigate.scoring.actions.causes import Cause
 from phigate.scoring.coherence import Coherence
 from phigate.scoring.world.freshness import is_stale
-from phigate.scoring.world.sessions import Session
+from phigate.scoring.world.sessions import StoredSession
 from phigate.scoring.world.world import World
 
 RELATED_FROM = 0.15
@@ -62,7 +62,7 @@ class Drift(NamedTuple):
         return self.calls >= LONG_RUN or (self.calls >= SHORT_RUN and self.shortfall >= SHORT_RUN_SHORTFALL)
 
 
-def drift_with(session: Session, text: TextScores | None) -> Drift | None:
+def drift_with(session: StoredSession, text: TextScores | None) -> Drift | None:
     """The session's run once this call has extended or ended it. None if the call was not compared with a goal."""
     if text is None or text.goal_cosine is None:
         return None
@@ -114,7 +114,7 @@ def _without_ageing(world: World, assessment: Assessment, coherence: Coherence) 
     return 1 - lost / weights.total
 
 
-def over_budget(world: World, payer: Session, charge: Charge, left: float) -> Cause:
+def over_budget(world: World, payer: StoredSession, charge: Charge, left: float) -> Cause:
     """The block of an action that costs more than is left. It names what the budget went on."""
     policy = world.policy
     message = f"its charge of {charge.amount:.2f} is more than the {max(0.0, left):.2f} left"

@@ -20,7 +20,7 @@ from phigate.models.policy.tools import Clause, CompiledRule, Tool
 from phigate.models.problems import first_problem
 from phigate.scoring.actions.causes import Cause, listing
 from phigate.scoring.world.branches import Assumptions
-from phigate.scoring.world.claims import Claim
+from phigate.scoring.world.claims import StoredClaim
 from phigate.scoring.world.doubt import Ending
 from phigate.scoring.world.values import Values
 from phigate.scoring.world.world import World
@@ -38,9 +38,9 @@ class Sight(NamedTuple):
     assumed: Assumptions = {}  # noqa: RUF012
     blind: bool = False
 
-    def claims(self, world: World, entity: str) -> dict[str, Claim]:
+    def claims(self, world: World, entity: str) -> dict[str, StoredClaim]:
         """An entity's working claims."""
-        claims: dict[str, Claim | None] = {name: cell[0] for name, cell in world.entities.get(entity, {}).items()}
+        claims: dict[str, StoredClaim | None] = {name: cell[0] for name, cell in world.entities.get(entity, {}).items()}
         claims.update((name, claim) for (about, name), claim in self.ending.items() if about == entity)
         claims.update(self.assumed.get(entity, {}))
         return {name: claim for name, claim in claims.items() if claim is not None}

@@ -18,7 +18,7 @@ from phigate.scoring.rules import halts
 from phigate.scoring.rules.fleet import FleetAccess
 from phigate.scoring.rules.rulebook import Hearing, hear_call
 from phigate.scoring.world.effects import NetEffects
-from phigate.scoring.world.sessions import Session
+from phigate.scoring.world.sessions import StoredSession
 from phigate.scoring.world.world import World
 
 TOLERANCE = 1e-12
@@ -137,7 +137,7 @@ def judge(world: World, fleet: FleetAccess, proposal: Proposal, review: Review |
     return Judgement(decision, allowed, assessment.effects, assessment.lease, hearing)
 
 
-def _stops(world: World, action: Action, session: Session, assessment: Assessment) -> list[Cause]:
+def _stops(world: World, action: Action, session: StoredSession, assessment: Assessment) -> list[Cause]:
     """What blocks the action whatever its risk."""
     policy = world.policy
     stops = [] if assessment.stop is None else [assessment.stop]

@@ -15,7 +15,7 @@ from phigate.models.policy.settings import SEVERITY
 from phigate.scoring.actions.causes import NAMED_ACTIONS, Cause, listing
 from phigate.scoring.world.branches import Assumptions
 from phigate.scoring.world.effects import NetEffects
-from phigate.scoring.world.measures import UNIT, Group, Measure, Share
+from phigate.scoring.world.measures import UNIT, Group, Measure, Portion
 from phigate.scoring.world.undo import Undo, step_of
 from phigate.scoring.world.values import Values, same
 from phigate.scoring.world.violations import Ledger
@@ -33,8 +33,8 @@ class Tally:
         """The most that the effects add to each group."""
         self.shift: dict[Group, int] = {}
         """How far each group's worst total afterwards is from its worst total now."""
-        self.entrants: dict[Group, tuple[Share, Values]] = {}
-        """One entity's share in each group afterwards, and its values then."""
+        self.entrants: dict[Group, tuple[Portion, Values]] = {}
+        """One entity's portion in each group afterwards, and its values then."""
         self.stuck: set[Group] = set()
         """The violations that stay although the effects change what their rule reads."""
 
@@ -42,15 +42,15 @@ class Tally:
         """Counts one entity that the effects write. `present` says that its one variant is what the ledger has."""
         ledger, measure = self.ledger, self.ledger.measure
         if variants is None:
-            (fault,) = measure.worst_shares(entity, None).values()
+            (fault,) = measure.worst_portions(entity, None).values()
             self.entrants[entity] = fault, {}
             return
         moves: list[dict[Group, int]] = []
-        worst: dict[Group, Share] = {}
+        worst: dict[Group, Portion] = {}
         for before in variants:
             after = effects.after(entity, before)
-            old = ledger.shares.get(entity) if present else measure.share(entity, before)
-            new = measure.share(entity, after)
+            old = ledger.portions.get(entity) if present else measure.portion(entity, before)
+            new = measure.portion(entity, after)
             moves.append(move := {} if old is None else {old.group: -old.amount})
             if new is None:
                 continue
@@ -63,15 +63,15 @@ class Tally:
             self.growth[group] = self.growth.get(group, 0) + max(move.get(group, 0) for move in moves)
         self.recount(entity, worst.values())
 
-    def recount(self, entity: str, worst: Iterable[Share]) -> None:
-        """Counts an entity by these shares, in place of what it takes and has reserved in the ledger."""
+    def recount(self, entity: str, worst: Iterable[Portion]) -> None:
+        """Counts an entity by these portions, in place of what it takes and has reserved in the ledger."""
         ledger, shift = self.ledger, self.shift
-        if (own := ledger.shares.get(entity)) is not None:
+        if (own := ledger.portions.get(entity)) is not None:
             shift[own.group] = shift.get(own.group, 0) - own.amount
         for group, extra in ledger.reservations.get(entity, {}).items():
             shift[group] = shift.get(group, 0) - extra
-        for share in worst:
-            shift[share.group] = shift.get(share.group, 0) + share.amount
+        for portion in worst:
+            shift[portion.group] = shift.get(portion.group, 0) + portion.amount
 
     def grows(self) -> bool:
         """Whether any group's total can rise."""
@@ -84,11 +84,11 @@ class Tally:
     def causes(self, world: World, effects: NetEffects) -> dict[Group, Cause]:
         """The violations that begin, grow or are stuck. Other older ones cost nothing."""
         ledger, found = self.ledger, {}
-        for group, (share, values) in self.entrants.items():
+        for group, (portion, values) in self.entrants.items():
             total = ledger.totals.get(group, 0) + ledger.reserved_totals.get(group, 0) + self.shift.get(group, 0)
             # A rule that cannot be evaluated hides how much worse things get, so it always counts.
-            if share.fault or group in self.stuck or (self.growth[group] > 0 and total > ledger.measure.cap(group)):
-                cause = _cause(ledger, share, values, total, effects)
+            if portion.fault or group in self.stuck or (self.growth[group] > 0 and total > ledger.measure.cap(group)):
+                cause = _cause(ledger, portion, values, total, effects)
                 found[group] = cause.waiting_for(_in_doubt(world, ledger, group, effects))
         return found
 
@@ -145,7 +145,7 @@ class _Supposition:
                     "times; merge or discard some assumptions"
                 )
             for entity in others:
-                tally.recount(entity, measure.worst_shares(entity, self._variants(measure, entity)).values())
+                tally.recount(entity, measure.worst_portions(entity, self._variants(measure, entity)).values())
         return tally
 
     def _variants(self, measure: Measure, entity: str) -> list[Values] | None:
@@ -171,13 +171,15 @@ def _in_doubt(world: World, ledger: Ledger, group: Group, effects: NetEffects) -
     return sorted(actions, key=step_of)
 
 
-def _cause(ledger: Ledger, share: Share, values: Values, total: int, effects: NetEffects) -> Cause:
-    constraint, group = ledger.measure.constraint, share.group
+def _cause(ledger: Ledger, portion: Portion, values: Values, total: int, effects: NetEffects) -> Cause:
+    constraint, group = ledger.measure.constraint, portion.group
     excess = None
     if isinstance(group, str):
         entities = [group]
         remedy = (
-            f"give {group} values that {constraint.id} can check" if share.fault else f"keep {group} out of that state"
+            f"give {group} values that {constraint.id} can check"
+            if portion.fault
+            else f"keep {group} out of that state"
         )
     else:
         entities = [entity for entity in ledger.occupants(group) if entity not in effects.writes]
@@ -188,8 +190,8 @@ def _cause(ledger: Ledger, share: Share, values: Values, total: int, effects: Ne
     return Cause(
         "constraint",
         SEVERITY[constraint.severity],
-        ledger.measure.describe(share, values, total, "would be"),
-        remedy if share.fault or constraint.remedy is None else constraint.remedy,
+        ledger.measure.describe(portion, values, total, "would be"),
+        remedy if portion.fault or constraint.remedy is None else constraint.remedy,
         entities,
         None,
         constraint.id,

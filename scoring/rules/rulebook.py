@@ -45,7 +45,7 @@ from phigate.scoring.rules.limits import AtMost
 from phigate.scoring.rules.memory import Memory, keyed, spaces_in_force
 from phigate.scoring.rules.order import After, NotAfter
 from phigate.scoring.rules.retries import FailuresAtMost
-from phigate.scoring.world.sessions import Session
+from phigate.scoring.world.sessions import StoredSession
 from phigate.scoring.world.world import World
 
 _HELPER = "helper"
@@ -150,7 +150,7 @@ class Hearing:
         self.only_asks = self.only_asks and rule.else_ in ("warn", "ask")
 
 
-def hear_call(world: World, action: Action, session: Session, counts: Counts) -> Hearing | None:
+def hear_call(world: World, action: Action, session: StoredSession, counts: Counts) -> Hearing | None:
     """Judges a call by the rules that name its tool. None if there are none. Changes nothing that a rule counts."""
     index = world.policy.rule_index
     # An agent's memory lasts while it makes any call, whether or not a rule names that one.
@@ -195,7 +195,7 @@ def note_outcome(world: World, stored: list[Any], outcome: Outcome, counts: Coun
     return None if outcome.ok else list(trail._replace(state="unknown" if outcome.ok is None else "failed"))
 
 
-def note_message(world: World, event: UserMessage, session: Session) -> None:
+def note_message(world: World, event: UserMessage, session: StoredSession) -> None:
     """Keeps what the user said for each rule that takes the user as an origin."""
     spaces, owner = spaces_in_force(world), keyed("session", event.session, session.opened)
     for rule in world.policy.rules:

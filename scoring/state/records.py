@@ -11,7 +11,7 @@ A key is the JSON array `[world, kind, ...]`, and a value the array `[FORMAT, ..
     undo      step                        `Undo.row`, while it is open
 
 These are in memory while the world is in use. What grows with events is in tables, which tables.py reads on demand.
-A claim is the array of `Claim.row`. Any change to this needs a new FORMAT, and an upgrade from the old.
+A claim is the array of `StoredClaim.row`. Any change to this needs a new FORMAT, and an upgrade from the old.
 """
 
 from collections import defaultdict
@@ -25,8 +25,8 @@ from phigate.models.policy.model import Policy
 from phigate.scoring.state import policies
 from phigate.scoring.state.encoding import FORMAT, Row, fields_of, span, to_bytes
 from phigate.scoring.state.tables import Tables
-from phigate.scoring.world.branches import Branch
-from phigate.scoring.world.claims import Claim, cell_of, rows_of
+from phigate.scoring.world.branches import StoredBranch
+from phigate.scoring.world.claims import StoredClaim, cell_of, rows_of
 from phigate.scoring.world.edges import Edge, Node, Terms
 from phigate.scoring.world.undo import Undo
 from phigate.scoring.world.world import Contradiction, World
@@ -194,6 +194,6 @@ def _set_header(world: World, header: _Header) -> None:
     world.tables.now, world.tables.backlog = header.now, header.backlog
 
 
-def _branch_of(parent: str, origin: Any, rows: dict[str, Any]) -> Branch:
-    assumptions = {entity: {k: Claim(*row) for k, row in claims.items()} for entity, claims in rows.items()}
-    return Branch(parent, origin and tuple(origin), assumptions)
+def _branch_of(parent: str, origin: Any, rows: dict[str, Any]) -> StoredBranch:
+    assumptions = {entity: {k: StoredClaim(*row) for k, row in claims.items()} for entity, claims in rows.items()}
+    return StoredBranch(parent, origin and tuple(origin), assumptions)

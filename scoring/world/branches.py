@@ -7,22 +7,22 @@ from phigate.models.errors import EventError
 from phigate.models.events import TRUNK
 from phigate.models.policy.model import Policy
 from phigate.models.wire import digest_of
-from phigate.scoring.world.claims import Claim, require_fit
+from phigate.scoring.world.claims import StoredClaim, require_fit
 from phigate.scoring.world.journal import Journal
 
-Assumptions = dict[str, dict[str, Claim]]
+Assumptions = dict[str, dict[str, StoredClaim]]
 """Claims by entity and attribute."""
 
 
 @dataclass(slots=True)
-class Branch:
+class StoredBranch:
     """`origin` is the entity and attribute of the contradiction that forked it, if one did."""
 
     parent: str
     origin: tuple[str, str] | None = None
     assumptions: Assumptions = field(default_factory=dict)
 
-    def rated(self, policy: Policy) -> "Branch":
+    def rated(self, policy: Policy) -> "StoredBranch":
         """This branch, with the policy's trust and decay in its claims."""
         for claims in self.assumptions.values():
             for claim in claims.values():
@@ -34,17 +34,17 @@ class Branches:
     """The branches of a world."""
 
     def __init__(self, journal: Journal) -> None:
-        self.by_name: dict[str, Branch] = {}
+        self.by_name: dict[str, StoredBranch] = {}
         self._about: dict[str, set[str]] = {}
         self._journal = journal
 
-    def get(self, name: str) -> Branch:
+    def get(self, name: str) -> StoredBranch:
         """A branch. Raises EventError if there is none of that name."""
         if name not in self.by_name:
             raise EventError(f"branch: there is no branch {name}")
         return self.by_name[name]
 
-    def lineage(self, name: str) -> list[Branch]:
+    def lineage(self, name: str) -> list[StoredBranch]:
         """A branch and its ancestors, nearest first. Empty for the trunk, and for a branch that is gone."""
         chain = []
         while name in self.by_name:
@@ -52,7 +52,7 @@ class Branches:
             name = chain[-1].parent
         return chain
 
-    def assumed(self, lineage: list[Branch]) -> Assumptions:
+    def assumed(self, lineage: list[StoredBranch]) -> Assumptions:
         """Everything that is assumed on the first branch of a lineage."""
         merged: Assumptions = {}
         for branch in reversed(lineage):
@@ -68,16 +68,16 @@ class Branches:
             raise EventError(f"parent: there is no branch {parent}")
         if len(self.by_name) >= limits.BRANCHES or len(self.lineage(parent)) >= limits.BRANCH_DEPTH:
             raise EventError(f"a world has at most {limits.BRANCHES} branches, {limits.BRANCH_DEPTH} deep")
-        self.put(name, Branch(parent))
+        self.put(name, StoredBranch(parent))
 
-    def put(self, name: str, branch: Branch) -> None:
+    def put(self, name: str, branch: StoredBranch) -> None:
         """Adds a branch as it stands."""
         self.by_name[name] = branch
         for entity in branch.assumptions:
             self._about.setdefault(entity, set()).add(name)
         self._journal["branch", name] = None
 
-    def replace(self, name: str, stored: Branch | None) -> None:
+    def replace(self, name: str, stored: StoredBranch | None) -> None:
         """Makes one branch what the store says."""
         for entity in self.by_name.pop(name).assumptions if name in self.by_name else ():
             self._unindex(entity, name)
@@ -121,7 +121,7 @@ class Branches:
                 self._unindex(entity, name)
             self._journal["branch", name] = None
 
-    def follow(self, entity: str, attribute: str, dissent: list[Claim]) -> None:
+    def follow(self, entity: str, attribute: str, dissent: list[StoredClaim]) -> None:
         """Keeps one branch for each losing value of a contradiction, and none once it has closed."""
         strongest = {claim.fingerprint: claim for claim in reversed(dissent)}
         wanted = {_fork_name(entity, attribute, claim.source): claim for claim in strongest.values()}
@@ -129,7 +129,7 @@ class Branches:
             if name not in wanted:
                 self.remove(name, keep_children=False)
         for name, claim in wanted.items():
-            branch = self.by_name.get(name) or Branch(TRUNK, (entity, attribute))
+            branch = self.by_name.get(name) or StoredBranch(TRUNK, (entity, attribute))
             if branch.origin != (entity, attribute) or branch.assumptions.get(entity, {}).get(attribute) is claim:
                 continue
             if name in self.by_name or len(self.by_name) < limits.BRANCHES:

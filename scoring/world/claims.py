@@ -18,7 +18,7 @@ EFFECT = "phigate:effect"
 TRUST_TO_RETIRE_AN_EFFECT = 0.5
 
 
-class Claim:
+class StoredClaim:
     """One source's value for an attribute.
 
     `trust` and `decay` are the policy's; `age_group` and `due`, Freshness's.
@@ -74,15 +74,15 @@ class Claim:
             self.unconfirmed,
         )
 
-    def rated(self, policy: Policy) -> "Claim":
+    def rated(self, policy: Policy) -> "StoredClaim":
         """This claim, now with the policy's trust and decay."""
         self.trust = policy.trust(self.source)
         self.decay = policy.decay(self.type)
         return self
 
-    def but(self, **fields: Any) -> "Claim":
+    def but(self, **fields: Any) -> "StoredClaim":
         """A copy with some fields changed."""
-        copy = Claim(*self.row(), self.trust, self.decay)
+        copy = StoredClaim(*self.row(), self.trust, self.decay)
         for name, value in fields.items():
             setattr(copy, name, value)
         return copy
@@ -108,26 +108,26 @@ class Claim:
         return self.strength * self.freshness(now)
 
 
-Cell = tuple[Claim, ...]
+Cell = tuple[StoredClaim, ...]
 """The claims on one attribute, one per source, with the working claim first."""
 
 
 def cell_of(rows: Iterable[Sequence[Any]]) -> Cell:
     """Stored claims, not yet rated."""
-    return tuple([Claim(row[0], intern(row[1]), row[2], row[3], intern(row[4]), *row[5:]) for row in rows])
+    return tuple([StoredClaim(row[0], intern(row[1]), row[2], row[3], intern(row[4]), *row[5:]) for row in rows])
 
 
 def rows_of(cell: Cell) -> list[Any]:
     """An attribute's claims as they are stored."""
-    return list(map(Claim.row, cell))
+    return list(map(StoredClaim.row, cell))
 
 
-def ranked(claims: Iterable[Claim]) -> Cell:
+def ranked(claims: Iterable[StoredClaim]) -> Cell:
     """Strongest first, then the latest observed, then the latest to arrive. 0.8 × 0.75 ties with 0.6."""
     return tuple(sorted(claims, key=lambda c: (round(c.strength, 12), c.observed, c.step), reverse=True))
 
 
-def admit(cell: Cell, new: Claim, now: float) -> Cell | None:
+def admit(cell: Cell, new: StoredClaim, now: float) -> Cell | None:
     """The attribute's claims once `new` has arrived, or None if it is ignored as out of date."""
     kept = [new]
     for old in cell:
@@ -140,18 +140,18 @@ def admit(cell: Cell, new: Claim, now: float) -> Cell | None:
     return ranked(kept) if len(kept) > 1 else (new,)
 
 
-def _retires(new: Claim, old: Claim, now: float) -> bool:
+def _retires(new: StoredClaim, old: StoredClaim, now: float) -> bool:
     if old.unconfirmed or (old.source == EFFECT and new.trust >= TRUST_TO_RETIRE_AN_EFFECT):
         return True
     return old.weight(now) <= new.weight(now) / 2 and old.trust <= 2 * new.trust
 
 
-def require_fit(claims: Iterable[Claim | None], holder: str) -> None:
+def require_fit(claims: Iterable[StoredClaim | None], holder: str) -> None:
     """Raises EventError if claims are too large to be stored in one record, which each new claim writes again."""
     if len(orjson.dumps([claim and claim.value for claim in claims])) > limits.CLAIMS_BYTES:
         raise EventError(f"{holder} holds at most {limits.CLAIMS_BYTES >> 20} MiB of claims")
 
 
-def dissent(cell: Cell) -> list[Claim]:
+def dissent(cell: Cell) -> list[StoredClaim]:
     """The claims that disagree with the working one, strongest first. Any at all make a contradiction."""
     return [claim for claim in cell[1:] if claim.fingerprint != cell[0].fingerprint]

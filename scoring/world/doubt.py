@@ -8,7 +8,7 @@ follows what an action reads, and not how many leases are open in its world.
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from phigate.scoring.world.claims import Cell, Claim
+from phigate.scoring.world.claims import Cell, StoredClaim
 from phigate.scoring.world.edges import Edge, Fan
 from phigate.scoring.world.undo import MOST_HOLDERS, WHOLE, Undo, UndoLog, step_of
 from phigate.scoring.world.values import Values, identical
@@ -17,7 +17,7 @@ MOST_ENDINGS = 128
 
 Key = tuple[str, str]
 """An entity and one of its attributes."""
-Ending = dict[Key, Claim | None]
+Ending = dict[Key, StoredClaim | None]
 Reads = Mapping[str, Collection[str] | None]
 """By entity, the attributes that matter. None means any."""
 Entities = Mapping[str, Mapping[str, Cell]]
@@ -62,7 +62,7 @@ def doubt_about(entities: Entities, undos: UndoLog, reads: Reads) -> Doubt:
     )
 
 
-def possible_claims(entities: Entities, undos: UndoLog, key: Key) -> tuple[list[Claim | None] | None, list[Undo]]:
+def possible_claims(entities: Entities, undos: UndoLog, key: Key) -> tuple[list[StoredClaim | None] | None, list[Undo]]:
     """As `doubt_about` for one attribute, where claims of one value still differ in their age and source."""
     reads = {key[0]: (key[1],)}
     actions = undos.holding(key[0], reads[key[0]])
@@ -84,7 +84,7 @@ def values_in(ending: Ending, entity: str, values: Values) -> Values:
     return values
 
 
-def _writes(entities: Entities, undos: UndoLog, key: Key) -> Iterator[tuple[Undo | None, Claim | None]]:
+def _writes(entities: Entities, undos: UndoLog, key: Key) -> Iterator[tuple[Undo | None, StoredClaim | None]]:
     """The working claims that actions in doubt left, newest first, and last the one that is there without them."""
     entity, attribute = key
     cell, writer = entities.get(entity, {}).get(attribute, ()), undos.writer(entity, attribute)
@@ -94,7 +94,7 @@ def _writes(entities: Entities, undos: UndoLog, key: Key) -> Iterator[tuple[Undo
     yield None, cell[0] if cell else None
 
 
-def _set_aside(undo: Undo, reads: Reads) -> Iterator[tuple[Key, Claim | None]]:
+def _set_aside(undo: Undo, reads: Reads) -> Iterator[tuple[Key, StoredClaim | None]]:
     """What an action kept out applies if it fails."""
     for (entity, attribute, _), claim in undo.set_aside.items():
         if _matters((entity, attribute), reads):
@@ -116,9 +116,9 @@ class _Options:
     __slots__ = ("claims",)
 
     def __init__(self) -> None:
-        self.claims: list[Claim | None] = []
+        self.claims: list[StoredClaim | None] = []
 
-    def add(self, claim: Claim | None) -> int:
+    def add(self, claim: StoredClaim | None) -> int:
         for option, known in enumerate(self.claims):
             if known is claim or (
                 known and claim and known.unconfirmed == claim.unconfirmed and identical(known.value, claim.value)

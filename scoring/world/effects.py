@@ -6,7 +6,7 @@ from sys import intern
 
 from phigate.models.effects import AnyEffect, EdgeFields
 from phigate.models.errors import EventError
-from phigate.scoring.world.claims import EFFECT, Cell, Claim
+from phigate.scoring.world.claims import EFFECT, Cell, StoredClaim
 from phigate.scoring.world.edges import Edge
 from phigate.scoring.world.observations import require_edge_room, require_room, terms_of_link
 from phigate.scoring.world.undo import WHOLE, Undo
@@ -129,7 +129,7 @@ def _effect_cells(world: World, undo: Undo, effects: NetEffects, entity: str) ->
         replaced = () if deleted else world.cell(entity, attribute)
         importance, claim_type = (replaced[0].importance, replaced[0].type) if replaced else (1.0, "default")
         unconfirmed = effects.unconfirmed.get((entity, attribute), ())
-        effect = Claim(value, EFFECT, 1.0, importance, claim_type, world.now, world.step, False, unconfirmed)
+        effect = StoredClaim(value, EFFECT, 1.0, importance, claim_type, world.now, world.step, False, unconfirmed)
         cells[intern(attribute)] = (effect.rated(world.policy),)
     for attribute in cells:
         undo.cells[entity, attribute] = world.cell(entity, attribute), undos.writer(entity, attribute)

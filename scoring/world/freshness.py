@@ -11,7 +11,7 @@ from heapq import heapify, heappop, heappush
 from math import exp, fsum, inf, log
 
 from phigate.models.policy.model import DEFAULT_DECAY, Policy
-from phigate.scoring.world.claims import Cell, Claim
+from phigate.scoring.world.claims import Cell, StoredClaim
 
 FRESH, STALE, DORMANT = range(3)
 
@@ -51,7 +51,7 @@ class Freshness:
                     total += sums[era - 1] * exp(decay * ((era - 1) * length - now))
         return min(1.0, total / self._importance)
 
-    def lost_to(self, claims: Iterable[Claim], now: float) -> float:
+    def lost_to(self, claims: Iterable[StoredClaim], now: float) -> float:
         """How much V_k has fallen by the ageing of these claims."""
         if not self._importance:
             return 1 - self.value(now)
@@ -60,7 +60,7 @@ class Freshness:
         )
         return lost * _SCALE / self._importance
 
-    def add(self, entity: str, attribute: str, claim: Claim, now: float) -> None:
+    def add(self, entity: str, attribute: str, claim: StoredClaim, now: float) -> None:
         """Counts a claim that has become a working one."""
         stale_at = _stale_at(claim)
         if now <= stale_at:
@@ -73,11 +73,11 @@ class Freshness:
         if claim.due != inf:
             heappush(self._due, (claim.due, entity, attribute))
 
-    def remove(self, claim: Claim) -> None:
+    def remove(self, claim: StoredClaim) -> None:
         """Stops counting a claim."""
         self._count(claim, -1)
 
-    def replace(self, entity: str, attribute: str, old: Claim, new: Claim, now: float) -> None:
+    def replace(self, entity: str, attribute: str, old: StoredClaim, new: StoredClaim, now: float) -> None:
         """`remove`, then `add`. It is quicker when a fresh claim is only observed again, as most are."""
         length, sums = self._eras[new.decay]
         era = new.observed // length
@@ -101,14 +101,14 @@ class Freshness:
             self._due = [entry for entry in set(self._due) if self._claim_due(*entry)]
             heapify(self._due)
 
-    def _is_dormant(self, stale: Claim, now: float) -> bool:
+    def _is_dormant(self, stale: StoredClaim, now: float) -> bool:
         return now > stale.observed + self._dormant_after
 
-    def _claim_due(self, due: float, entity: str, attribute: str) -> Claim | None:
+    def _claim_due(self, due: float, entity: str, attribute: str) -> StoredClaim | None:
         cell = self._entities.get(entity, {}).get(attribute)
         return cell[0] if cell and cell[0].due == due else None
 
-    def _count(self, claim: Claim, sign: int) -> None:
+    def _count(self, claim: StoredClaim, sign: int) -> None:
         self._claims += sign
         if claim.age_group != FRESH:
             if claim.age_group == DORMANT:
@@ -125,15 +125,15 @@ class Freshness:
                 sums.pop(era, None)
 
 
-def is_stale(claim: Claim, now: float) -> bool:
+def is_stale(claim: StoredClaim, now: float) -> bool:
     """Whether a claim's freshness is below a half."""
     return now > _stale_at(claim)
 
 
-def _stale_at(claim: Claim) -> float:
+def _stale_at(claim: StoredClaim) -> float:
     return -inf if claim.lapsed else claim.observed + _HALF_LIFE / claim.decay if claim.decay else inf
 
 
-def _term(claim: Claim, start: float) -> int:
+def _term(claim: StoredClaim, start: float) -> int:
     """What a claim adds to the sum of the era that begins at `start`."""
     return int(claim.importance * _SCALE * exp(claim.decay * (claim.observed - start)))

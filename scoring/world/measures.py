@@ -19,7 +19,7 @@ Group = str | tuple[Hashable, ...]
 _REMEMBERED_WRITES = 64
 
 
-class Share(NamedTuple):
+class Portion(NamedTuple):
     """What one entity adds to a group's total. With a `fault`, the rule could not be evaluated."""
 
     group: Group
@@ -28,7 +28,7 @@ class Share(NamedTuple):
 
 
 class Measure:
-    """One constraint, as a way to turn an entity's values into a share of a group's total."""
+    """One constraint, as a way to turn an entity's values into a portion of a group's total."""
 
     def __init__(self, constraint: Constraint) -> None:
         self.constraint = constraint
@@ -45,7 +45,7 @@ class Measure:
         """The largest total that is no violation."""
         return (self._cap or 0) if type(group) is tuple else 0
 
-    def share(self, entity: str, values: Values) -> Share | None:
+    def portion(self, entity: str, values: Values) -> Portion | None:
         """What an entity with these values counts for, if anything."""
         if not values:
             return None
@@ -54,46 +54,46 @@ class Measure:
             if answer is False:
                 return None
             if isinstance(answer, EvalError):
-                return None if answer.missing else Share(entity, UNIT, answer.message)
+                return None if answer.missing else Portion(entity, UNIT, answer.message)
         if self._must is not None:
             answer = self._must.test(values)
             if answer is True:
                 return None
             if isinstance(answer, EvalError) and not answer.missing:
-                return Share(entity, UNIT, answer.message)
+                return Portion(entity, UNIT, answer.message)
         if self._cap is None:
-            return Share(entity, UNIT)
+            return Portion(entity, UNIT)
         amount = 1 if self._sum is None else values.get(self._sum)
         if (type(amount) is not int and type(amount) is not float) or amount < 0:
-            return Share(entity, UNIT, f"{self._sum} is {shown(amount)}, not a number of 0 or more")
+            return Portion(entity, UNIT, f"{self._sum} is {shown(amount)}, not a number of 0 or more")
         group: tuple[Hashable, ...] = ()
         for name in self._grouping:
             value = values.get(name, ...)
             group += (value if type(value) is str else group_key(value),)
-        return Share(group, round(amount * UNIT))
+        return Portion(group, round(amount * UNIT))
 
-    def worst_shares(self, entity: str, variants: Sequence[Values] | None) -> dict[Group, Share]:
-        """The largest share in each group, over what a held entity may turn out to be. None is too many to try."""
+    def worst_portions(self, entity: str, variants: Sequence[Values] | None) -> dict[Group, Portion]:
+        """The largest portion in each group, over what a held entity may turn out to be. None is too many to try."""
         if variants is None:
-            return {entity: Share(entity, UNIT, "too many actions in doubt hold its attributes to try each outcome")}
-        worst: dict[Group, Share] = {}
+            return {entity: Portion(entity, UNIT, "too many actions in doubt hold its attributes to try each outcome")}
+        worst: dict[Group, Portion] = {}
         for values in variants:
-            share = self.share(entity, values)
-            if share is not None and (share.group not in worst or share.amount > worst[share.group].amount):
-                worst[share.group] = share
+            portion = self.portion(entity, values)
+            if portion is not None and (portion.group not in worst or portion.amount > worst[portion.group].amount):
+                worst[portion.group] = portion
         return worst
 
-    def describe(self, share: Share, values: Values, total: int, verb: str) -> str:
-        """A violation in words, given one member's share and values. `verb` is "is" or "would be"."""
+    def describe(self, portion: Portion, values: Values, total: int, verb: str) -> str:
+        """A violation in words, given one member's portion and values. `verb` is "is" or "would be"."""
         constraint = self.constraint
-        if share.fault is not None:
-            return f"{constraint.id} cannot be checked on {share.group}: {share.fault}"
+        if portion.fault is not None:
+            return f"{constraint.id} cannot be checked on {portion.group}: {portion.fault}"
         if constraint.message is not None:
             return constraint.message
         if constraint.must is not None:
-            return f"{share.group} {verb} in a state that does not meet {constraint.id}: {constraint.must}"
+            return f"{portion.group} {verb} in a state that does not meet {constraint.id}: {constraint.must}"
         if constraint.at_most is None:
-            return f"{share.group} {verb} in a state that {constraint.id} forbids: {constraint.never}"
+            return f"{portion.group} {verb} in a state that {constraint.id} forbids: {constraint.never}"
         measure = f"the total {self._sum} of {constraint.kind}" if self._sum else f"the number of {constraint.kind}"
         where = f" where {constraint.where}" if constraint.where else ""
         group = ", ".join(f"{name} {shown(values.get(name))}" for name in self._grouping)

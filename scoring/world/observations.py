@@ -12,7 +12,7 @@ from phigate.models import events, limits
 from phigate.models.errors import EventError
 from phigate.models.fields import kind_of
 from phigate.models.kinds import wrong_type
-from phigate.scoring.world.claims import EFFECT, Cell, Claim, admit, require_fit
+from phigate.scoring.world.claims import EFFECT, Cell, StoredClaim, admit, require_fit
 from phigate.scoring.world.edges import Edge, Terms
 from phigate.scoring.world.undo import WHOLE, Undo
 from phigate.scoring.world.values import Values, same, shown
@@ -33,7 +33,9 @@ def claim(world: World, event: events.Claim) -> None:
     confidence, importance, step = event.confidence, event.importance, world.step
     trust, decay = policy.trust(source), policy.decay(claim_type)
     claims = {
-        intern(name): Claim(value, source, confidence, importance, claim_type, observed, step, False, (), trust, decay)
+        intern(name): StoredClaim(
+            value, source, confidence, importance, claim_type, observed, step, False, (), trust, decay
+        )
         for name, value in event.attributes.items()
     }
     if event.branch is not None and event.branch != events.TRUNK:
@@ -42,7 +44,7 @@ def claim(world: World, event: events.Claim) -> None:
         world.graph.verify(entity, step)
 
 
-def observe(world: World, entity: str, claims: dict[str, Claim], *, limited: bool = False) -> bool:
+def observe(world: World, entity: str, claims: dict[str, StoredClaim], *, limited: bool = False) -> bool:
     """Enters claims about one entity, and returns whether any took effect. Those that are set aside do not."""
     attributes, undos = world.entities.get(entity) or {}, world.undos
     held = entity in undos.holders
@@ -99,7 +101,7 @@ def retract(world: World, entity: str, attributes: list[str], *, observed: float
 def lose(world: World, entity: str, attributes: Iterable[str], tool: str, observed: float) -> None:
     """A tool saw these attributes at some time, and what it saw is lost. They are unknown until observed again."""
 
-    def lost(claim: Claim) -> Claim:
+    def lost(claim: StoredClaim) -> StoredClaim:
         if claim.observed > observed or tool in claim.unconfirmed:
             return claim
         return claim.but(unconfirmed=(*claim.unconfirmed, tool))
@@ -110,7 +112,7 @@ def lose(world: World, entity: str, attributes: Iterable[str], tool: str, observ
 def vouch_for(world: World, entity: str, attributes: Iterable[str], reason: str) -> None:
     """A tool or an action is no longer a reason for these attributes to be unknown."""
 
-    def vouched(claim: Claim) -> Claim:
+    def vouched(claim: StoredClaim) -> StoredClaim:
         if reason not in claim.unconfirmed:
             return claim
         return claim.but(unconfirmed=tuple(other for other in claim.unconfirmed if other != reason))
@@ -118,7 +120,9 @@ def vouch_for(world: World, entity: str, attributes: Iterable[str], reason: str)
     _revise(world, entity, attributes, vouched)
 
 
-def _revise(world: World, entity: str, attributes: Iterable[str], revised: Callable[[Claim], Claim]) -> None:
+def _revise(
+    world: World, entity: str, attributes: Iterable[str], revised: Callable[[StoredClaim], StoredClaim]
+) -> None:
     cells = {name: tuple(map(revised, world.cell(entity, name))) for name in attributes}
     if cells := {name: cell for name, cell in cells.items() if cell != world.cell(entity, name)}:
         world.write(entity, cells)
@@ -217,7 +221,7 @@ def _overwrite(world: World, entity: str, cells: dict[str, Cell]) -> None:
         world.review_doubt([entity])
 
 
-def _set_aside(world: World, keeper: Undo, key: tuple[str, str, str], new: Claim | None) -> None:
+def _set_aside(world: World, keeper: Undo, key: tuple[str, str, str], new: StoredClaim | None) -> None:
     earlier = keeper.set_aside.get(key)
     if earlier is None or new is None or new.observed >= earlier.observed:
         keeper.set_aside.pop(key, None)

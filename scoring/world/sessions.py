@@ -9,7 +9,7 @@ from phigate.scoring.state.tables import Expiry, Tables, TableSpec
 
 
 @dataclass(slots=True)
-class Session:
+class StoredSession:
     """A line of work. Where the budget is counted per agent, the agent's account is one of these too."""
 
     active: float
@@ -45,29 +45,29 @@ class Session:
         return Expiry(self.active, "closed_sessions" if self.closed else "idle_sessions")
 
 
-_row = attrgetter(*(it.name for it in fields(Session)))
-SESSIONS = TableSpec[Session]("session", _row, Session, Session.expiry, counted=True)
-AGENTS = TableSpec[Session]("agent", _row, Session, Session.expiry)
+_row = attrgetter(*(it.name for it in fields(StoredSession)))
+SESSIONS = TableSpec[StoredSession]("session", _row, StoredSession, StoredSession.expiry, counted=True)
+AGENTS = TableSpec[StoredSession]("agent", _row, StoredSession, StoredSession.expiry)
 
 
 class Sessions:
     """A world's sessions, or its agents' accounts, by name."""
 
-    def __init__(self, tables: Tables, spec: TableSpec[Session]) -> None:
+    def __init__(self, tables: Tables, spec: TableSpec[StoredSession]) -> None:
         self._tables = tables
         self._spec = spec
 
     def __len__(self) -> int:
         return self._tables.table(self._spec).count
 
-    def get(self, name: str) -> Session | None:
+    def get(self, name: str) -> StoredSession | None:
         """A session, to be read."""
         return self._tables.table(self._spec).get(name)
 
-    def use(self, name: str, now: float) -> Session:
+    def use(self, name: str, now: float) -> StoredSession:
         """The session, opened if it is unknown. The caller may change it during this step."""
         table = self._tables.table(self._spec)
-        session = table.get(name) or Session(now, opened=now)
+        session = table.get(name) or StoredSession(now, opened=now)
         session.active = now
         table.put(name, session)
         return session

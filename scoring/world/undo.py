@@ -17,7 +17,7 @@ from typing import Any
 
 from phigate.models.policy.model import Policy
 from phigate.scoring.state.tables import Tables, TableSpec
-from phigate.scoring.world.claims import EFFECT, Cell, Claim, cell_of, ranked, rows_of
+from phigate.scoring.world.claims import EFFECT, Cell, StoredClaim, cell_of, ranked, rows_of
 from phigate.scoring.world.edges import Edge, Terms
 from phigate.scoring.world.journal import Journal
 
@@ -27,7 +27,7 @@ WHOLE = ""
 MOST_HOLDERS = 64
 """How many actions in doubt are tried together. `holding` gives one more, so that a caller can tell."""
 
-SetAside = dict[tuple[str, str, str], Claim | None]
+SetAside = dict[tuple[str, str, str], StoredClaim | None]
 """The claims that an action kept out, by entity, attribute and source, in order. None drops them all."""
 
 step_of = attrgetter("step")
@@ -85,7 +85,7 @@ class Undo:
         undo = cls(*life)
         undo.cells = {(entity, attribute): (cell_of(rows), writer) for entity, attribute, rows, writer in cells}
         undo.edges = {Edge(*edge): (terms and Terms(*terms), writer) for *edge, terms, writer in edges}
-        undo.set_aside = {(entity, name, source): it and Claim(*it) for entity, name, source, it in set_aside}
+        undo.set_aside = {(entity, name, source): it and StoredClaim(*it) for entity, name, source, it in set_aside}
         undo.derived = [tuple(key) for key in derived]
         return undo
 

@@ -1,7 +1,7 @@
 """Which constraints are violated, kept as a running total for each constraint and group."""
 
 from phigate.models.policy.settings import SEVERITY
-from phigate.scoring.world.measures import Group, Measure, Share
+from phigate.scoring.world.measures import Group, Measure, Portion
 from phigate.scoring.world.values import Values
 
 _NAMED_MEMBERS = 64
@@ -10,36 +10,36 @@ _NAMED_MEMBERS = 64
 class Ledger:
     """The totals of one constraint in one world."""
 
-    __slots__ = ("measure", "members", "reservations", "reserved", "reserved_totals", "shares", "totals", "violated")
+    __slots__ = ("measure", "members", "portions", "reservations", "reserved", "reserved_totals", "totals", "violated")
 
     def __init__(self, measure: Measure) -> None:
         self.measure = measure
-        self.shares: dict[str, Share] = {}
+        self.portions: dict[str, Portion] = {}
         self.totals: dict[Group, int] = {}
         self.members: dict[Group, set[str]] = {}
         self.violated: set[Group] = set()
         self.reserved: dict[Group, dict[str, int]] = {}
-        """What each held entity would add to a group beyond its share, in its worst ending."""
+        """What each held entity would add to a group beyond its portion, in its worst ending."""
         self.reserved_totals: dict[Group, int] = {}
         self.reservations: dict[str, dict[Group, int]] = {}
 
-    def enter(self, entity: str, share: Share, sign: int) -> bool:
-        """Adds or takes out an entity's share. Returns whether that began or ended a violation."""
-        group = share.group
-        total = self.totals[group] = self.totals.get(group, 0) + sign * share.amount
+    def enter(self, entity: str, portion: Portion, sign: int) -> bool:
+        """Adds or takes out an entity's portion. Returns whether that began or ended a violation."""
+        group = portion.group
+        total = self.totals[group] = self.totals.get(group, 0) + sign * portion.amount
         if sign > 0:
-            self.shares[entity] = share
+            self.portions[entity] = portion
             self.members.setdefault(group, set()).add(entity)
         else:
-            del self.shares[entity]
+            del self.portions[entity]
             self.members[group].remove(entity)
             if not self.members[group]:
                 del self.members[group], self.totals[group]
         return self._review(group, total)
 
-    def resize(self, entity: str, old: Share, new: Share) -> bool:
-        """Replaces an entity's share with another in the same group. Returns whether a violation began or ended."""
-        self.shares[entity] = new
+    def resize(self, entity: str, old: Portion, new: Portion) -> bool:
+        """Replaces an entity's portion with another in the same group. Returns whether a violation began or ended."""
+        self.portions[entity] = new
         total = self.totals[new.group] = self.totals[new.group] + new.amount - old.amount
         return self._review(new.group, total)
 
@@ -49,16 +49,16 @@ class Ledger:
         self.violated ^= {group}
         return True
 
-    def reserve(self, entity: str, worst: dict[Group, Share]) -> None:
-        """Sets aside the capacity that a held entity takes beyond its present share."""
+    def reserve(self, entity: str, worst: dict[Group, Portion]) -> None:
+        """Sets aside the capacity that a held entity takes beyond its present portion."""
         for group, extra in self.reservations.pop(entity, {}).items():
             self.reserved_totals[group] -= extra
             del self.reserved[group][entity]
             if not self.reserved[group]:
                 del self.reserved[group], self.reserved_totals[group]
-        own = self.shares.get(entity)
-        for group, share in worst.items():
-            extra = share.amount - (own.amount if own is not None and own.group == group else 0)
+        own = self.portions.get(entity)
+        for group, portion in worst.items():
+            extra = portion.amount - (own.amount if own is not None and own.group == group else 0)
             if extra > 0:
                 self.reservations.setdefault(entity, {})[group] = self.reserved.setdefault(group, {})[entity] = extra
                 self.reserved_totals[group] = self.reserved_totals.get(group, 0) + extra
@@ -87,12 +87,12 @@ class Violations:
 
     def recount(self, measure: Measure, entity: str, values: Values) -> None:
         """Brings a constraint's totals up to date with an entity's values."""
-        new = measure.share(entity, values)
+        new = measure.portion(entity, values)
         if (ledger := self.ledgers.get(measure)) is None:
             if new is None:
                 return
             ledger = self.ledgers[measure] = Ledger(measure)
-        old = ledger.shares.get(entity)
+        old = ledger.portions.get(entity)
         if old is not None and new is not None and old.group == new.group:
             if ledger.resize(entity, old, new):
                 self._flip(ledger, new.group)
@@ -102,7 +102,7 @@ class Violations:
         if new is not None and ledger.enter(entity, new, 1):
             self._flip(ledger, new.group)
 
-    def reserve(self, measure: Measure, entity: str, worst: dict[Group, Share]) -> None:
+    def reserve(self, measure: Measure, entity: str, worst: dict[Group, Portion]) -> None:
         """Sets aside what a held entity takes in its worst endings. An empty `worst` frees that capacity."""
         if worst and measure not in self.ledgers:
             self.ledgers[measure] = Ledger(measure)

@@ -243,7 +243,7 @@ class World:
         for entity in entities:
             held = entity in self.undos.holders
             for measure in self.measures.affected(kind_of(entity)):
-                worst = measure.worst_shares(entity, self.variants(entity, measure.reads)) if held else {}
+                worst = measure.worst_portions(entity, self.variants(entity, measure.reads)) if held else {}
                 self.violations.reserve(measure, entity, worst)
             if entity in self.graph.suspended or entity in self.graph.nodes:
                 for edge in (*self.graph.suspended.get(entity, ()), *self.graph.undoable(entity)):
