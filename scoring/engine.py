@@ -110,10 +110,10 @@ class Engine:
 
     def refuse(self, raw: bytes, error: InvalidEvent, now: float, action_digest: str | None = None) -> list[Output]:
         """The reject for bad input, and a block if it was recognisably an action. Changes nothing."""
-        out = [outputs.reject(raw, str(error), error.world, error.id, now)]
+        policy = self._policy_of(self.worlds.find(error.world or ""))
+        out = [outputs.reject(raw, str(error), error.world, error.id, now, policy)]
         if error.is_action and error.id is not None:
-            policy = self._policy_of(self.worlds.find(error.world or ""))
-            out.append(outputs.refusal(error, action_digest or digest_of(raw), policy, now))
+            out.append(outputs.refusal(raw, error, action_digest or digest_of(raw), policy, now))
         return out
 
     def due(self, now: float) -> list[str]:

@@ -12,6 +12,7 @@ from phigate.models.messages import CoherenceTerms, Output, RiskTerms, WorldStat
 from phigate.models.policy.model import Policy
 from phigate.models.wire import InvalidEvent
 from phigate.scoring.coherence import Coherence, world_coherence
+from phigate.scoring.redaction import redacted_message, redacted_refusal
 from phigate.scoring.world.measures import Group
 from phigate.scoring.world.violations import Ledger
 from phigate.scoring.world.world import World
@@ -92,7 +93,7 @@ def alert(world: World, kind: str, severity: str, message: str, number: int = 0,
         "band": coherence.band,
         "at": datetime.fromtimestamp(world.now, UTC),
     }
-    return Output("alerts", world.name, encode(body | details))
+    return Output("alerts", world.name, encode(redacted_message(world, body | details)))
 
 
 def describe_violation(world: World, ledger: Ledger, group: Group) -> str:
@@ -110,24 +111,25 @@ def _violation_alerts(world: World) -> Iterator[Output]:
         yield alert(world, "violation", "critical", message, number, rule=rule, entities=ledger.occupants(group))
 
 
-def reject(raw: bytes, reason: str, world: str | None, event_id: str | None, now: float) -> Output:
-    """Input that was refused, with its bytes."""
+def reject(raw: bytes, reason: str, world: str | None, event_id: str | None, now: float, policy: Policy) -> Output:
+    """Input that was refused. Its bytes are whole, and what people read of it is redacted."""
     body = {
         "world": world,
         "id": event_id,
-        "reason": reason[:_READABLE_BYTES],
+        "reason": redacted_refusal(policy, reason[:_READABLE_BYTES], raw),
         "bytes": b64encode(raw[: 2 * limits.EVENT_BYTES]).decode(),
-        "text": raw[:_READABLE_BYTES].decode(errors="replace"),
+        "text": redacted_refusal(policy, raw[:_READABLE_BYTES].decode(errors="replace"), raw),
         "size": len(raw),
         "at": datetime.fromtimestamp(now, UTC),
     }
     return Output("rejects", world or "", encode(body))
 
 
-def refusal(error: InvalidEvent, digest: str, policy: Policy, now: float) -> Output:
+def refusal(raw: bytes, error: InvalidEvent, digest: str, policy: Policy, now: float) -> Output:
     """The block of an action that was refused unscored. Its scores are fixed, so that every copy agrees."""
     remedy = "correct the action, and propose it with a new id"
-    reason = {"code": "invalid", "entities": [], "final": True, "message": str(error)[:_READABLE_BYTES]}
+    message = redacted_refusal(policy, str(error)[:_READABLE_BYTES], raw)
+    reason = {"code": "invalid", "entities": [], "final": True, "message": message}
     body = {
         "action": error.id,
         "world": error.world or "",

@@ -2,7 +2,11 @@
 
 from typing import Any
 
+import orjson
+
 from phigate.models.events import Event
+from phigate.models.fields import check_json
+from phigate.models.policy.model import Policy
 from phigate.models.wire import event_data
 from phigate.scoring.actions.causes import Cause
 from phigate.scoring.world.world import World
@@ -13,11 +17,24 @@ def redacted_cause(world: World, cause: Cause, action: Event) -> Cause:
     if not world.policy.redaction:
         return cause
     texts = {"message": cause.message, "remedy": cause.remedy, "entities": cause.entities}
-    return cause._replace(**_hidden(world, texts, action))
+    return cause._replace(**redacted_message(world, texts, event_data(action)))
 
 
-def _hidden(world: World, message: dict[str, Any], event: Event) -> dict[str, Any]:
-    """A message may quote the event, and the values of the entities that it names."""
+def redacted_message(world: World, message: dict[str, Any], *sources: Any) -> dict[str, Any]:
+    """A message may quote its `sources`, and the values of the entities that it names."""
+    if not world.policy.redaction:
+        return message
     stored = [{"attributes": world.values(entity)} for entity in message.get("entities", ())]
-    hidden: dict[str, Any] = world.policy.redaction.hide(message, event_data(event), stored)
+    hidden: dict[str, Any] = world.policy.redaction.hide(message, stored, *sources)
     return hidden
+
+
+def redacted_refusal(policy: Policy, text: str, raw: bytes) -> str:
+    """Text that may quote the refused input `raw`."""
+    if not policy.redaction:
+        return text
+    try:
+        event = check_json(orjson.loads(raw))
+    except ValueError:
+        event = None
+    return policy.redaction.hide_refusal(text, event)

@@ -55,7 +55,8 @@ case $role in
     groups_under clients
     ;;
   operator)
-    topics "Read Write" events
+    # Its commands ask the workers for a policy or a list of worlds over `queries`.
+    topics "Read Write" "events queries"
     topics Read "decisions coherence alerts rejects"
     groups_under clients
     ;;

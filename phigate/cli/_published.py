@@ -37,11 +37,6 @@ def transport_for(connection: "Connection", url: str | None) -> "HttpTransport |
     return HttpTransport(url, os.environ.get("PHIGATE_TOKEN")) if url else KafkaTransport(connection)
 
 
-def printable(text: str) -> str:
-    """Agents choose their own names and values, which must not move the cursor or forge a line."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
 def as_json_line(body: bytes) -> str:
     """A message with all its fields, in ASCII: JSON may hold control characters above 127 as they are."""
     return json.dumps(json.loads(body), separators=(",", ":"))

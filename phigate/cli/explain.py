@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import click
 
 from phigate.cli._connection import connection_options
-from phigate.cli._published import as_json_line, check_name, printable, transport_for, url_option, verdict
+from phigate.cli._published import as_json_line, check_name, transport_for, url_option, verdict
 from phigate.models.errors import InputError
 from phigate.models.messages import Decision, Message
+from phigate.terminal import printable
 
 if TYPE_CHECKING:
     from phigate.streams.kafka import Connection

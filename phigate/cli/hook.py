@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from phigate.hook import install as settings
-from phigate.hook.call import DEFAULT_URL, HookOptions, answer
+from phigate.hook.call import DEFAULT_URL, HookFlags, answer
 from phigate.hook.hosts import HOSTS, Host
 from phigate.hook.http import split_url
 
@@ -54,7 +54,7 @@ def command() -> None:
 @click.option("--print", "only_print", is_flag=True, help="Print the entries, and change no file.")
 def install(host: Host, user: bool, file: Path | None, only_print: bool, **given: Any) -> None:
     """Add the hook to the host's settings. Running it again replaces the earlier entries."""
-    options = HookOptions(**given)
+    options = HookFlags(**given)
     if options.url is not None:
         split_url(options.url)
     if only_print:
@@ -83,7 +83,7 @@ def _add_call(host: Host) -> None:
     @command.command(host.name, help=f"Answer one hook call of {host.name}, read from standard input.")
     @_gate_options
     def call(**given: Any) -> None:
-        raise click.exceptions.Exit(answer(host, HookOptions(**given)))
+        raise click.exceptions.Exit(answer(host, HookFlags(**given)))
 
 
 for _host in HOSTS.values():

@@ -3,14 +3,13 @@
 import asyncio
 import logging
 import os
-import re
 from pathlib import Path
-from string import Template
 from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
+from phigate.cli._headers import header_option
 from phigate.models import limits
 
 if TYPE_CHECKING:
@@ -18,24 +17,7 @@ if TYPE_CHECKING:
     from phigate.mcp.links import ProxySettings
     from phigate.mcp.upstream import Upstream
 
-_HEADER = re.compile(r"\s*([\w-]+)\s*:\s*([ -~]*?)\s*", re.ASCII)
 _SECONDS = click.FloatRange(0, limits.LEASE_SECONDS, min_open=True)
-
-
-def _headers(_: click.Context, __: click.Parameter, lines: tuple[str, ...]) -> dict[str, str]:
-    """No message quotes a header, since it may hold a secret."""
-    headers = {}
-    for line in lines:
-        try:
-            header = _HEADER.fullmatch(Template(line).substitute(os.environ))
-        except KeyError as missing:
-            raise click.BadParameter(f"the environment has no {missing.args[0]}") from None
-        except ValueError:
-            raise click.BadParameter("write $$ for a dollar sign") from None
-        if header is None:
-            raise click.BadParameter("a header is one line of ASCII, such as 'Authorization: Bearer $TOKEN'")
-        headers[header[1]] = header[2]
-    return headers
 
 
 def _context(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -55,14 +37,7 @@ def _context(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
     help="Ask this HTTP gate. Its token is read from PHIGATE_TOKEN.",
 )
 @click.option("--upstream", metavar="URL", help="Guard this server on Streamable HTTP, in place of a command.")
-@click.option(
-    "--header",
-    "headers",
-    metavar="'NAME: VALUE'",
-    multiple=True,
-    callback=_headers,
-    help="For --upstream. $NAME in it is read from the environment.",
-)
+@header_option
 @click.option("--world", default="default", help="The state that these calls share with other agents'.")
 @click.option("--agent", help="Who makes the calls.  [default: the token's name, else agent]")
 @click.option("--session", help="The session of all calls.  [default: a new one for each start]")

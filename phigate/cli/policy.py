@@ -1,25 +1,28 @@
-"""`phigate policy`: start, check, test and push a policy."""
+"""`phigate policy`: start, check, test, push and show a policy."""
 
+import asyncio
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
-from phigate.cli._connection import connection_options
+from phigate.cli._headers import header_option
+from phigate.cli._operator import Target, target_options
+from phigate.models.errors import InputError
+from phigate.models.events import EVERY_WORLD
 from phigate.models.policy.presets import PRESETS, preset_text
+from phigate.terminal import printable
 
 if TYPE_CHECKING:
-    from phigate.models.events import PolicyEvent
     from phigate.models.policy.model import Policy
-    from phigate.streams.kafka import Connection
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.group("policy")
 def command() -> None:
-    """Start, check, test and push a policy."""
+    """Start, check, test, push and show a policy."""
 
 
 @command.command()
@@ -35,7 +38,6 @@ def check(files: tuple[Path, ...]) -> None:
     """Load each policy, and look for rules that cannot work. The exit status is 2 if any has an error."""
     from phigate.models.errors import PolicyError
     from phigate.models.policy.file import review_policy
-    from phigate.replay.report import printable
 
     _note_environment()
     valid = True
@@ -61,7 +63,6 @@ def test(policy: Path, cases: tuple[Path, ...]) -> None:
     """Run files of CASES, whose actions state the decisions they expect. The exit status is 1 if any case fails."""
     from phigate.models.policy.file import load_policy
     from phigate.replay.cases import run_cases
-    from phigate.replay.report import printable
 
     _note_environment()
     loaded = load_policy(policy)
@@ -86,39 +87,73 @@ def test(policy: Path, cases: tuple[Path, ...]) -> None:
     metavar="SECONDS",
     help="How long to wait for the workers to apply it. 0 only sends it.",
 )
-@connection_options
-def push(file: Path | None, world: str | None, reset: bool, wait: float, connection: "Connection") -> None:
+@target_options("kafka")
+def push(file: Path | None, world: str | None, reset: bool, wait: float, target: Target) -> None:
     """Replace the policy of a running gate. It is signed if PHIGATE_OPERATOR_KEY is set.
 
     The exit status is 2 if the policy is invalid or refused, and the old one then stays; 1 if it is not confirmed.
     """
-    import asyncio
-
-    from phigate.client.push import push_policy
+    from phigate.cli._push import push_policy
     from phigate.models.policy.file import load_policy
 
-    if reset == (file is not None) or (reset and world in (None, "*")):
+    if reset == (file is not None) or (reset and world in (None, EVERY_WORLD)):
         raise click.UsageError("give a FILE, or --reset with --world")
     _note_environment()
     policy = None if file is None else load_policy(file)
-    asyncio.run(push_policy(connection, _event(policy, world), wait))
-    what = "the default policy" if policy is None else f"policy {policy.version}"
-    where = "as the default" if world in (None, "*") else f"for the world {world}"
-    click.echo(f"{what} is {'in force' if wait else 'sent'} {where}")
+    asyncio.run(push_policy(target, policy, EVERY_WORLD if world is None else world, wait))
 
 
-def _event(policy: "Policy | None", world: str | None) -> "PolicyEvent":
-    from pydantic import ValidationError
+@command.command()
+@click.option("--world", help="The world whose policy is shown.  [default: the default policy]")
+@click.option("--json", "as_json", is_flag=True, help="Print its version, mode and content as one line of JSON.")
+@target_options()
+def show(world: str | None, as_json: bool, target: Target) -> None:
+    """Print the policy that a running gate applies, as a file that can be pushed again."""
+    from phigate.cli._push import describe_policy
 
-    from phigate.models.events import EVERY_WORLD, PolicyEvent, new_id
-    from phigate.models.signing import sign
+    click.echo(asyncio.run(describe_policy(target, EVERY_WORLD if world is None else world, as_json)))
 
-    try:
-        event = PolicyEvent(world=EVERY_WORLD if world is None else world, id=new_id(), policy=policy or "default")
-    except ValidationError:
-        raise click.BadParameter(f"{world!r} is not a world's name", param_hint="--world") from None
-    key = os.environ.get("PHIGATE_OPERATOR_KEY")
-    return sign(event, key) if key else event
+
+class _WithServer(click.Command):
+    """Keeps the words after `--` apart from the files before it."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:end])
+        ctx.params["server"] = args[end + 1 :]
+        return rest
+
+
+@command.command(cls=_WithServer)
+@click.argument("files", metavar="[FILE]... [-- COMMAND...]", type=click.File("rb"), nargs=-1)
+@click.option("--upstream", metavar="URL", help="Ask this MCP server on Streamable HTTP for its tools.")
+@header_option
+def init(files: tuple[BinaryIO, ...], upstream: str | None, headers: dict[str, str], server: list[str]) -> None:
+    """Print a draft of a policy, in shadow mode and with its guesses marked.
+
+    A FILE holds tools' schemas (MCP, OpenAI or Anthropic), or runs in any layout that `phigate replay` reads. COMMAND
+    starts an MCP server, which is asked for its tools. Bad lines are reported and lose no other; the status is then 2.
+    """
+    from phigate.draft.evidence import Evidence
+    from phigate.draft.writing import can_be_listed, draft_policy
+    from phigate.replay import read_documents
+
+    evidence, problems = Evidence(), []
+    for source in filter(None, (server, upstream)):
+        from phigate.mcp.listing import list_tools
+
+        for schema in asyncio.run(list_tools(source, headers)):
+            evidence.add_schema(schema)
+    for file in files:
+        name = getattr(file, "name", "-")
+        problems += [f"{name}, line {bad.line}: {bad.event}" for bad in evidence.add_file(read_documents(file))]
+    if problems and not evidence.tools:
+        raise InputError(printable(problems[0]))
+    problems += [f"a policy cannot list the tool {name[:80]!r}" for name in evidence.tools if not can_be_listed(name)]
+    click.echo(draft_policy(evidence), nl=False)
+    if problems:
+        click.echo("\n".join(map(printable, problems)), err=True)
+        raise click.exceptions.Exit(2)
 
 
 def _summary(policy: "Policy") -> str:

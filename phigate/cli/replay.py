@@ -104,9 +104,10 @@ def _print(results: Iterable["bytes | Flip | BadLine"], screen: _Screen, *, as_j
     from orjson import loads
 
     from phigate.replay import BadLine, Flip
-    from phigate.replay.report import Report, json_line, printable
+    from phigate.replay.report import Printout
+    from phigate.terminal import json_line, printable
 
-    report, clean = Report(), True
+    report, clean = Printout(), True
     for result in results:
         if isinstance(result, BadLine):
             clean = False

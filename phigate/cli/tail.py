@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, get_args
 import click
 
 from phigate.cli._connection import connection_options
-from phigate.cli._published import as_json_line, check_name, printable, transport_for, url_option, verdict
+from phigate.cli._published import as_json_line, check_name, transport_for, url_option, verdict
 from phigate.models.messages import Alert, CoherenceUpdate, Decision, Message, Reject, Topic
+from phigate.terminal import printable
 
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator

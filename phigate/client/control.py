@@ -81,8 +81,16 @@ async def resume(
 
 async def set_policy(gate: Client, policy: PolicySource | None, *, all_worlds: bool = False) -> None:
     """Replaces this world's policy, or with `all_worlds` the default. None returns the world to the default."""
-    content = "default" if policy is None else as_policy(policy).model_dump(exclude_defaults=True)
-    await _apply(gate, "policy", world=_world(gate, all_worlds), policy=content)
+    await _apply(gate, "policy", world=_world(gate, all_worlds), policy=_content(policy))
+
+
+async def send_policy(gate: Client, policy: PolicySource | None) -> None:
+    """As `set_policy` for the gate's world, but over Kafka it returns once the event is in the log."""
+    await gate._send(_signed(gate, "policy", {"policy": _content(policy)}))
+
+
+def _content(policy: PolicySource | None) -> Any:
+    return "default" if policy is None else as_policy(policy).model_dump(exclude_defaults=True)
 
 
 def _world(gate: Client, all_worlds: bool) -> str:

@@ -70,6 +70,10 @@ class HttpTransport(Transport):
         async with self._request("GET", "stream", query) as response:
             yield self._outputs(response)
 
+    async def read(self, route: str, query: Query) -> bytes:
+        """The reply of a route under /v1."""
+        return await self._call("GET", route, query)
+
     async def decisions_of(self, action: str, world: str | None) -> list[bytes]:
         """The action's latest decision, if the gate still has it."""
         if world is None:

@@ -50,7 +50,7 @@ class Layout:
         counts = {name: len(cluster.partitions_for_topic(name)) for name in cluster.topics()}
         return cls(Topics(connection.prefix), counts)
 
-    def count(self, topic: Topic) -> int:
+    def count(self, topic: str) -> int:
         name = self._topics.name(topic)
         if not (count := self._counts.get(name)):
             raise GateUnavailable(f"there is no topic {name} that we may read: `phigate worker` creates it")

@@ -15,7 +15,7 @@ DEFAULT_URL = "http://127.0.0.1:6066"
 BLOCK = 2
 
 
-class HookOptions(NamedTuple):
+class HookFlags(NamedTuple):
     """The options of `phigate hook HOST`. Those left out come from the environment when the hook runs."""
 
     url: str | None = None
@@ -27,19 +27,19 @@ class HookOptions(NamedTuple):
         return [f"--{name}={value}" for name, value in self._asdict().items() if value]
 
 
-def plain_call(words: list[str]) -> tuple[Host, HookOptions] | None:
+def plain_call(words: list[str]) -> tuple[Host, HookFlags] | None:
     """The host and options in `HOST --name value ...`. Anything else, such as a mistake, is left to click."""
     if not words or words[0] not in HOSTS:
         return None
     parts = [part for word in words[1:] for part in (word.split("=", 1) if word.startswith("--") else [word])]
     given = {name.removeprefix("--"): value for name, value in zip(parts[::2], parts[1::2], strict=False)}
     wait = given.get("wait", "0")
-    if len(parts) % 2 or not {f"--{name}" for name in HookOptions._fields} >= set(parts[::2]) or not wait.isdecimal():
+    if len(parts) % 2 or not {f"--{name}" for name in HookFlags._fields} >= set(parts[::2]) or not wait.isdecimal():
         return None
-    return HOSTS[words[0]], HookOptions(given.get("url"), given.get("world"), given.get("agent"), int(wait))
+    return HOSTS[words[0]], HookFlags(given.get("url"), given.get("world"), given.get("agent"), int(wait))
 
 
-def answer(host: Host, options: HookOptions) -> int:
+def answer(host: Host, options: HookFlags) -> int:
     """Reads the host's event, writes the answer, and returns the exit status."""
     moment: Moment | None = "before"
     try:
@@ -87,7 +87,7 @@ def _moment(host: Host, payload: Payload) -> Moment | None:
     return host.events.get(event)
 
 
-def _relay(host: Host, payload: Payload, moment: Moment, options: HookOptions) -> Ruling:
+def _relay(host: Host, payload: Payload, moment: Moment, options: HookFlags) -> Ruling:
     token = os.environ.get("PHIGATE_TOKEN", "").strip()
     url = options.url or os.environ.get("PHIGATE_URL") or DEFAULT_URL
     gate = Endpoint(url, token, time.monotonic() + DECISION_SECONDS + (options.wait if moment == "before" else 0))

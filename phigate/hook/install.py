@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from phigate.hook.call import BLOCK, HookOptions
+from phigate.hook.call import BLOCK, HookFlags
 from phigate.hook.hosts import Host, Payload
 from phigate.hook.relay import DECISION_SECONDS
 from phigate.models.errors import InputError
@@ -22,7 +22,7 @@ def settings_path(host: Host, *, user: bool) -> Path:
     return (Path.home() if user else Path.cwd()) / host.settings_file
 
 
-def with_hook(settings: Payload, host: Host, options: HookOptions) -> Payload:
+def with_hook(settings: Payload, host: Host, options: HookFlags) -> Payload:
     """The settings with one entry of ours for each event, in place of any that were there."""
     hooks = dict(without_hook(settings, host).get("hooks") or {})
     # An app that was started from the desktop has another PATH. -P keeps the project's own modules out.
@@ -54,7 +54,7 @@ def read_settings(path: Path, host: Host) -> Payload:
     """Raises InputError for a file that could not be written back whole."""
     try:
         text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
-        settings = json.loads(text.rstrip() or "{}", object_pairs_hook=_unique_keys)
+        settings = json.loads(text.rstrip() or "{}", object_pairs_hook=unique_keys)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except ValueError as error:
@@ -97,7 +97,8 @@ def _without(entries: list[Any], ours: re.Pattern[str]) -> list[Any]:
     return kept
 
 
-def _unique_keys(pairs: list[tuple[str, Any]]) -> Payload:
+def unique_keys(pairs: list[tuple[str, Any]]) -> Payload:
+    """For `json.loads`, which would keep only the last of a repeated key."""
     data: Payload = {}
     for key, value in pairs:
         if key in data:

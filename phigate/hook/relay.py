@@ -96,6 +96,8 @@ class HookRelay:
         workspace = self._host.workspace(self._payload, use.args["file_path"] if use.name in FILE_TOOLS else use.cwd)
         fields = action_fields(use, self._host.name, workspace, os.path.expanduser("~"))
         action = self._event("action", id=action_id, session=self._session, lease=LEASE_SECONDS, **fields)
+        if traceparent := os.environ.get("TRACEPARENT", "").strip():
+            action["traceparent"] = traceparent
         if self._agent is not None:
             action["agent"] = self._agent
         if waits := self._wait > 0 and not self._host.can_ask(self._payload):

@@ -18,7 +18,7 @@ _ARRAY = re.compile(r"\s*\[\s*[\[{]")
 _DECODER = json.JSONDecoder()
 
 
-class Document(NamedTuple):
+class JsonText(NamedTuple):
     """Text that should be one JSON value. `array` is the line of the array that it stands in, or 0."""
 
     line: int
@@ -46,7 +46,7 @@ class Document(NamedTuple):
         return "; the file can hold no comments or Markdown fences" if is_remark else ""
 
 
-def read_documents(file: BinaryIO) -> Iterator[Document]:
+def read_documents(file: BinaryIO) -> Iterator[JsonText]:
     """Each in turn, so that one which is broken loses no other. JSON lines are streamed. Raises InputError."""
     lines = _lines(file)
     first = list(islice(lines, 2))
@@ -57,7 +57,7 @@ def read_documents(file: BinaryIO) -> Iterator[Document]:
         if _ARRAY.match(text) and len(text) <= DOCUMENT_BYTES:
             yield from _split(text, number)
         else:
-            yield Document(number, _encoded(text))
+            yield JsonText(number, _encoded(text))
 
 
 def _lines(file: BinaryIO) -> Iterator[tuple[int, str]]:
@@ -101,7 +101,7 @@ def _joined(lines: Iterable[tuple[int, str]]) -> str:
     return text.getvalue()
 
 
-def _split(text: str, line: int) -> Iterator[Document]:
+def _split(text: str, line: int) -> Iterator[JsonText]:
     """The values in a text, with the outermost arrays opened."""
     end = counted = array = failures = 0
     while (start := _next_value(text, end)) < len(text):
@@ -115,10 +115,10 @@ def _split(text: str, line: int) -> Iterator[Document]:
             failures += 1
             end = _next_sibling(text, start) if failures < _MOST_FAILURES else len(text)
             array = array if end < len(text) else 0
-        yield Document(line, _encoded(text[start:end]), array)
+        yield JsonText(line, _encoded(text[start:end]), array)
     if array:
         # The file was cut off between two items, and must not pass for a whole one.
-        yield Document(array, b"[")
+        yield JsonText(array, b"[")
 
 
 def _next_value(text: str, start: int) -> int:

@@ -10,7 +10,7 @@ from phigate.models.errors import InputError
 from phigate.models.events import Claim, Event
 from phigate.models.fields import LogTime
 from phigate.models.wire import InvalidEvent, parse_event
-from phigate.replay.documents import Document
+from phigate.replay.documents import JsonText
 
 _TIME = TypeAdapter(LogTime)
 
@@ -42,7 +42,7 @@ def seconds_of(moment: Any) -> float | None:
         raise InputError(f"{moment!r:.40} is not a time such as 2026-01-05T10:00:00Z") from None
 
 
-def event_entries(documents: Iterator[Document], start: float | None) -> Iterator[Entry]:
+def event_entries(documents: Iterator[JsonText], start: float | None) -> Iterator[Entry]:
     """An event with no `at` takes the time of the one before it, and leading ones `start` or the file's first time."""
     if start is None:
         start, read = _first_time(documents)
@@ -57,7 +57,7 @@ def event_entries(documents: Iterator[Document], start: float | None) -> Iterato
         yield Entry(document.line, document.raw, event, now)
 
 
-def _first_time(documents: Iterable[Document]) -> tuple[float, list[Document]]:
+def _first_time(documents: Iterable[JsonText]) -> tuple[float, list[JsonText]]:
     """The first `at`, and what was read to find it. With none, the latest `observedAt`, so that claims have ages."""
     read, observed = [], 0.0
     for document in documents:

@@ -8,11 +8,11 @@ from phigate.hook.fitting import encoded
 from phigate.models.errors import InputError
 from phigate.models.wire import EVENT_TYPES, InvalidEvent
 from phigate.replay import spans
-from phigate.replay.documents import Document
+from phigate.replay.documents import JsonText
 from phigate.replay.entries import Entry, event_entries, parsed
 from phigate.replay.messages import KNOWN_LAYOUTS, UNREAD_CALL, is_message, read_message, shows_a_call
-from phigate.replay.runs import Answered, Called, Run, Turn
-from phigate.replay.transcripts import Transcript, is_transcript_line
+from phigate.replay.runs import Answered, Called, Conversation, Turn
+from phigate.replay.transcripts import CodingSession, is_transcript_line
 
 Holding = Literal["events", "runs"]
 
@@ -23,14 +23,14 @@ _HOLDERS = ("request", "body", "messages", "input", "output", "choices", "messag
 
 
 def read_log(
-    documents: Iterator[Document], start: float | None = None, holds: Holding | None = None
+    documents: Iterator[JsonText], start: float | None = None, holds: Holding | None = None
 ) -> Iterator[Entry]:
     """The entries of a file of events or of runs. The first document that is either says which, unless `holds` does."""
     if holds is None:
         read = []
         for document in islice(documents, _DOCUMENTS_TRIED):
             read.append(document)
-            if (holds := _holding(document)) is not None:
+            if (holds := holding(document)) is not None:
                 break
         if read and holds is None:
             return iter([_unknown(read[0])])
@@ -47,7 +47,8 @@ def run_events(run: Any, *, messages: bool = False) -> list[dict[str, Any]]:
     return [event for _, event in whole.events(whole.name or "run") if messages or event["type"] != "message"]
 
 
-def _holding(document: Document) -> Holding | None:
+def holding(document: JsonText) -> Holding | None:
+    """Whether a document is an event or part of a run, or None if it is neither."""
     try:
         value = document.load()
     except InputError:
@@ -59,7 +60,7 @@ def _holding(document: Document) -> Holding | None:
     return "events" if isinstance(value, dict) and str(value.get("type")).lower() in EVENT_TYPES else None
 
 
-def _unknown(document: Document) -> Entry:
+def _unknown(document: JsonText) -> Entry:
     try:
         document.load()
     except InputError as error:
@@ -67,7 +68,7 @@ def _unknown(document: Document) -> Entry:
     return _bad(document.line, _UNKNOWN)
 
 
-def _run_entries(documents: Iterable[Document], start: float) -> Iterator[Entry]:
+def _run_entries(documents: Iterable[JsonText], start: float) -> Iterator[Entry]:
     first_lines: dict[str, int] = {}
     for run in _runs(documents):
         if isinstance(run, Entry):
@@ -89,24 +90,24 @@ def _run_entries(documents: Iterable[Document], start: float) -> Iterator[Entry]
             yield Entry(turn.line, raw, parsed(raw), now, ends_world=event is events[-1][1])
 
 
-def _runs(documents: Iterable[Document]) -> Iterator[Run | Entry]:
+def _runs(documents: Iterable[JsonText]) -> Iterator[Conversation | Entry]:
     """Each run once it is whole, and an entry for each document that is bad."""
-    loose, array = Run(None), 0
-    transcripts: dict[str | None, Transcript] = {}
+    loose, array = Conversation(None), 0
+    transcripts: dict[str | None, CodingSession] = {}
     traced: list[spans.Span] = []
     for document in documents:
         try:
             value = document.load()
             if is_transcript_line(value):
                 name = str(value.get("sessionId") or value.get("session_id") or "") or None
-                transcripts.setdefault(name, Transcript(name)).add(value, document.line)
+                transcripts.setdefault(name, CodingSession(name)).add(value, document.line)
             elif spans.has_spans(value):
                 traced += spans.read_spans(value, document.line)
             elif is_message(value):
                 # The messages of one array, or those on lines of their own, are one run.
                 if document.array != array:
                     yield loose
-                    loose, array = Run(None), document.array
+                    loose, array = Conversation(None), document.array
                 loose.turns.append(Turn(read_message(value), document.line))
             else:
                 yield _whole_run(value, document.line)
@@ -124,13 +125,13 @@ def _is_run(value: Any) -> bool:
     return has_list or any(is_message(message) for _, message in _messages(value, ""))
 
 
-def _whole_run(value: Any, line: int) -> Run:
+def _whole_run(value: Any, line: int) -> Conversation:
     if not _is_run(value):
         raise InputError(_UNKNOWN)
     name = value.get("id") if isinstance(value, dict) else None
     if type(name) not in (str, int, type(None)):
         raise InputError("id: should be text or a whole number")
-    run = Run(None if name is None else str(name).strip() or None)
+    run = Conversation(None if name is None else str(name).strip() or None)
     for place, message in _messages(value, ""):
         try:
             run.turns.append(Turn(read_message(message), line))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from phigate.models.errors import InputError
-from phigate.replay.runs import Answered, Called, Happening, Said
+from phigate.replay.runs import Answered, Called, Happening, Spoken
 from phigate.results import ToolResult, read_result
 
 KNOWN_LAYOUTS = (
@@ -86,7 +86,7 @@ def _of_message(message: Data) -> Iterator[Happening]:
         yield Answered(message.get("tool_call_id"), read_result(output))
     elif role in ("user", "human"):
         yield from answers
-        yield from [Said(text)] if (text := _text(content)).strip() else []
+        yield from [Spoken(text)] if (text := _text(content)).strip() else []
     else:
         older = [{"function": message["function_call"]}] if message.get("function_call") else []
         listed = [_listed_call(call) for call in _objects(message, "tool_calls") or older]

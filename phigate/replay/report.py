@@ -1,6 +1,5 @@
 """Decisions as text for a terminal."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -8,20 +7,10 @@ from typing import Any
 import click
 
 from phigate.replay.player import verdict
+from phigate.terminal import printable
 
 _COLOURS = {"allowed": "green", "blocked": "red", "would block": "yellow"}
 _MOST_CAUSES = 10
-_RAW_CONTROL = re.compile("[\x7f-\x9f\u2028\u2029]")
-
-
-def printable(text: object) -> str:
-    """The text with its control characters spelt out, so that a terminal shows them and does not obey them."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
-
-
-def json_line(body: bytes) -> bytes:
-    """The same JSON, with escapes for the characters that it may hold raw and that end a line or drive a terminal."""
-    return body if body.isascii() else _RAW_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", body.decode()).encode()
 
 
 def cause_of(reason: dict[str, Any]) -> str:
@@ -34,7 +23,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-class Report:
+class Printout:
     """Describes decisions one at a time, and sums them up at the end."""
 
     def __init__(self) -> None:

@@ -17,7 +17,7 @@ from phigate.results import ToolResult
 AGENT = "assistant"
 
 
-class Said(NamedTuple):
+class Spoken(NamedTuple):
     """What the user wrote."""
 
     text: str
@@ -40,7 +40,7 @@ class Answered(NamedTuple):
     outcome: ToolResult
 
 
-Happening = Said | Called | Answered
+Happening = Spoken | Called | Answered
 
 
 class Turn(NamedTuple):
@@ -52,7 +52,7 @@ class Turn(NamedTuple):
 
 
 @dataclass
-class Run:
+class Conversation:
     """One conversation. It becomes a world and a session of its name."""
 
     name: str | None
@@ -66,7 +66,7 @@ class Run:
         unanswered, messages = _Unanswered(), 0
         for number, turn in enumerate(self.turns):
             for happening in turn.happenings:
-                if isinstance(happening, Said):
+                if isinstance(happening, Spoken):
                     for text in message_texts(happening.text):
                         names = {"world": name, "id": f"{name}/message-{messages}", "session": name}
                         yield turn, {"type": "message", **names, "text": text}

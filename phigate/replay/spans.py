@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from phigate.models.errors import InputError
 from phigate.replay.entries import seconds_of
 from phigate.replay.messages import Data, read_message
-from phigate.replay.runs import AGENT, Answered, Called, Happening, Run, Turn, arguments_of
+from phigate.replay.runs import AGENT, Answered, Called, Conversation, Happening, Turn, arguments_of
 from phigate.results import ToolResult, read_result
 
 NO_CALLS = "no span is an execute_tool span, or has a tool call in gen_ai.output.messages"
@@ -62,7 +62,7 @@ def read_spans(document: Data, line: int) -> list[Span]:
         raise InputError(f"not spans as OpenTelemetry writes them ({type(error).__name__}: {error})") from None
 
 
-def runs_of(spans: list[Span]) -> Iterator[Run]:
+def runs_of(spans: list[Span]) -> Iterator[Conversation]:
     """One for each conversation, and for each trace that names none."""
     spans = sorted({(span.trace, span.id or n): span for n, span in enumerate(spans)}.values(), key=lambda s: s.start)
     names = {span.trace: name for span in spans[::-1] if (name := span.attributes.get("gen_ai.conversation.id"))}
@@ -70,7 +70,7 @@ def runs_of(spans: list[Span]) -> Iterator[Run]:
     for span in spans:
         conversations[str(names.get(span.trace, span.trace))].append(span)
     for name, members in conversations.items():
-        yield Run(name, sorted(_turns(members), key=lambda turn: turn.at or 0.0))
+        yield Conversation(name, sorted(_turns(members), key=lambda turn: turn.at or 0.0))
 
 
 def _span(span: Data, line: int) -> Span:

@@ -10,7 +10,7 @@ from phigate.hook.tools import uses_of
 from phigate.models.errors import InputError
 from phigate.replay.entries import seconds_of
 from phigate.replay.messages import UNREAD_CALL, Data, read_message, shows_a_call
-from phigate.replay.runs import Answered, Called, Happening, Run, Said, Turn
+from phigate.replay.runs import Answered, Called, Conversation, Happening, Spoken, Turn
 
 _HOST = HOSTS["claude-code"]
 # These lines may quote a call that has a line of its own, here or in a subagent's file.
@@ -29,11 +29,11 @@ def is_transcript_line(value: Any) -> bool:
     return is_turn or is_streamed or not value.keys().isdisjoint(("sessionId", "leafUuid", "messageId"))
 
 
-class Transcript:
+class CodingSession:
     """One session. Its workspace is the folder in which it began."""
 
     def __init__(self, name: str | None) -> None:
-        self.run = Run(name)
+        self.run = Conversation(name)
         self._seen: set[str] = set()
         self._tools: dict[str, str] = {}
         self._workspace: str | None = None
@@ -84,7 +84,7 @@ class Transcript:
         return Answered(answer.id, _HOST.outcome(payload, self._tools.get(str(answer.id), "")))
 
 
-def _is_the_users(said: Said, record: Data) -> bool:
+def _is_the_users(said: Spoken, record: Data) -> bool:
     """Summaries, commands' output and other agents' messages also come in the user's role."""
     origin = record["origin"].get("kind") if isinstance(record.get("origin"), dict) else "human"
     return origin == "human" and not any(map(record.get, _NOT_THE_USERS)) and not _OUTPUT_AS_PROMPT.match(said.text)

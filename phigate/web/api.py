@@ -16,6 +16,7 @@ from phigate.models.views import ContradictionView, DoubtView, EntityView, World
 from phigate.models.wire import EVENT_TYPES
 from phigate.web import parameters as given
 from phigate.web.admission import Admitted, admit
+from phigate.web.desk.audit import AUDIT_ROUTE
 from phigate.web.desk.routes import DESK_ROUTES
 from phigate.web.gateway import log_in_time
 from phigate.web.index import queries
@@ -149,10 +150,12 @@ async def list_coherence(call: ApiCall, of: given.OfList) -> bytes:
     return json_list(await call.desk.index.query(queries.coherence, of.world, of.limit))
 
 
-async def list_worlds(call: ApiCall, _: given.Parameters) -> bytes:
-    """List the worlds that the token names or, if it is for all, those that exist."""
-    every = EVERY_WORLD in call.caller.worlds
-    return orjson.dumps(await call.gate.worlds() if every else sorted(call.caller.worlds))
+async def list_worlds(call: ApiCall, of: given.OfWorlds) -> bytes:
+    """List the worlds that the token names or, if it is for all or with a filter, those of them that exist."""
+    filters = of.model_dump(exclude_defaults=True)
+    if not filters and EVERY_WORLD not in call.caller.worlds:
+        return orjson.dumps(sorted(call.caller.worlds))
+    return orjson.dumps([world for world in await call.gate.worlds(**filters) if call.caller.may_see(world)])
 
 
 async def get_caller(call: ApiCall, _: given.Parameters) -> bytes:
@@ -199,10 +202,11 @@ ROUTES = (
     Route("GET", "/v1/contradictions", list_contradictions, given.OfList, list[ContradictionView]),
     Route("GET", "/v1/doubts", list_doubts, given.OfList, list[DoubtView]),
     Route("GET", "/v1/coherence", list_coherence, given.OfList, list[CoherenceUpdate]),
-    Route("GET", "/v1/worlds", list_worlds, given.Parameters, list[str]),
+    Route("GET", "/v1/worlds", list_worlds, given.OfWorlds, list[str]),
     Route("GET", "/v1/me", get_caller, given.Parameters, Caller),
     Route("GET", "/v1/stream", stream, given.Following, None),
     *DESK_ROUTES,
+    AUDIT_ROUTE,
 )
 
 

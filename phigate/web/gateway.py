@@ -31,8 +31,8 @@ class Gateway:
         partition = partition_of(world, self.backend.partitions)
         return await self.backend.ask(partition, reading, {"world": world, **options})
 
-    async def worlds(self) -> list[str]:
-        asked = [self.backend.ask(number, "worlds", {}) for number in range(self.backend.partitions)]
+    async def worlds(self, **filters: Any) -> list[str]:
+        asked = [self.backend.ask(number, "worlds", filters) for number in range(self.backend.partitions)]
         return sorted(world for answer in await asyncio.gather(*asked) for world in orjson.loads(answer))
 
     async def decide(self, action: Admitted, seconds: float) -> bytes:

@@ -22,6 +22,8 @@ class Stretch(NamedTuple):
     cursor: Any
     is_last: bool
     """Whether it reaches the end that the log had when it was asked for."""
+    lost_before: float | None = None
+    """If the log's retention has removed records that were never read, a time that they all came before."""
 
 
 class LogReplaced(PhigateError):

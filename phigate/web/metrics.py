@@ -63,6 +63,7 @@ class Metrics(Collector):
         lag = {str(partition): events for partition, events in backend.lag().items()}
         yield _by("partition", lag, GaugeMetricFamily, "phigate_lag_events", "Events in the log and not committed.")
         yield _by("band", self._bands(), GaugeMetricFamily, "phigate_worlds", "Worlds on this worker.")
+        yield from self._policies()
         yield GaugeMetricFamily("phigate_partitions", "Partitions that the whole gate has.", backend.partitions)
         yield GaugeMetricFamily("phigate_partitions_owned", "Partitions being decided here.", len(backend.engines()))
         yield GaugeMetricFamily("phigate_ready", "1 if /readyz answers 200.", int(not backend.not_ready_because))
@@ -73,6 +74,15 @@ class Metrics(Collector):
         for (route, status), count in self.requests.items():
             requests.add_metric([route, str(status)], count)
         yield requests
+
+    def _policies(self) -> Iterator[Metric]:
+        engines = self._backend.engines().values()
+        default = GaugeMetricFamily("phigate_policy_info", "The default policy in force.", labels=["version", "mode"])
+        for labels in {(engine.policy.version, engine.policy.mode) for engine in engines}:
+            default.add_metric(labels, 1)
+        yield default
+        own = sum(listing.generation is None for engine in engines for listing in engine.worlds.listings.values())
+        yield GaugeMetricFamily("phigate_worlds_with_own_policy", "Worlds on this worker not under the default.", own)
 
     def _bands(self) -> dict[str, int]:
         engines = self._backend.engines().values()

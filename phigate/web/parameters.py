@@ -1,5 +1,7 @@
 """The query parameters of each route. Names go here and not in the path, where `/` and `..` would be rewritten."""
 
+import math
+from collections.abc import Collection
 from typing import Annotated, Literal, TypeVar
 
 from multidict import MultiMapping
@@ -9,6 +11,7 @@ from phigate.models.errors import InputError
 from phigate.models.fields import EntityName, Model, Name, Time
 from phigate.models.messages import Topic
 from phigate.models.problems import first_problem
+from phigate.web.index.queries import Selection
 
 Seconds = Annotated[float, Field(gt=0, le=60, description="How many seconds to wait.")]
 Limit = Annotated[int, Field(ge=1, le=1000, description="The most entries in a list.")]
@@ -53,6 +56,11 @@ class InWorlds(Parameters):
     world: Annotated[Name | None, Field(description="By default, every world of the token.")] = None
 
 
+class OfWorlds(Parameters):
+    like: Annotated[Name | None, Field(description="Only worlds of this name, in any letter case.")] = None
+    own: Annotated[bool, Field(description="Only worlds that have a policy of their own.")] = False
+
+
 class Following(InWorlds):
     topic: list[Topic] = Field(default=["decisions", "coherence", "alerts"])
 
@@ -78,6 +86,13 @@ class Filters(InWorlds):
     reason: Annotated[Name | None, Field(description="The code or the rule id of a reason or a warning.")] = None
     since: Time | None = None
     until: Time | None = None
+
+    def selection(self, worlds: Collection[str]) -> Selection:
+        """`worlds` are those meant if `world` names none."""
+        names = self.model_dump(include={"action", "agent", "session", "tool", "status", "reason"})
+        since = self.since.timestamp() if self.since else 0.0
+        until = self.until.timestamp() if self.until else math.inf
+        return Selection([self.world] if self.world else worlds, **names, since=since, until=until)
 
 
 class Searching(Filters):

@@ -20,8 +20,12 @@ ANSWER_BYTES = 7_000_000
 _STATUS = b'"status":"'
 
 
-def _worlds(engine: Engine) -> bytes:
-    return orjson.dumps(list(itertools.islice(engine.worlds, WORLDS_PER_PARTITION)))
+def _worlds(engine: Engine, like: str | None = None, own: bool = False) -> bytes:
+    names: Iterable[str] = engine.worlds
+    if own:
+        names = (name for name, listing in engine.worlds.listings.items() if listing.generation is None)
+    alike = (name for name in names if like is None or name.casefold() == like.casefold())
+    return orjson.dumps(list(itertools.islice(alike, WORLDS_PER_PARTITION)))
 
 
 def _world(engine: Engine, world: str, limit: int) -> bytes:

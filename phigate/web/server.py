@@ -5,7 +5,7 @@ import os
 import re
 import socket
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 6066
 DRAIN_SECONDS = 1.0
+_OTEL_SETTINGS = ("EXPORTER_OTLP_ENDPOINT", "EXPORTER_OTLP_TRACES_ENDPOINT", "SDK_DISABLED", "TRACES_EXPORTER")
 _ADDRESS = re.compile(r"((?P<host>\[[0-9a-fA-F:.]+\]|[\w.-]+):)?(?P<port>[0-9]{1,5})")
 
 
@@ -57,6 +58,7 @@ class WebServer:
     @asynccontextmanager
     async def serving_backend(self, backend: Backend) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
+            await stack.enter_async_context(_spans_if_asked_for(backend))
             if self._socket is not None:
                 gate = Gateway(backend)
                 desk = await stack.enter_async_context(Desk(gate, self._index_bounds).running())
@@ -91,6 +93,20 @@ class WebServer:
             return socket.create_server((host, int(match["port"])), family=family)
         except OSError as error:
             raise PhigateError(f"cannot listen on {address}: {error.strerror}") from None
+
+
+def _spans_if_asked_for(backend: Backend) -> AbstractAsyncContextManager[None]:
+    """A platform may set OpenTelemetry's variables for every process, so a missing extra must not stop the gate."""
+    setting = {name: os.environ.get(f"OTEL_{name}", "").strip().lower() for name in _OTEL_SETTINGS}
+    is_off = setting["SDK_DISABLED"] == "true" or setting["TRACES_EXPORTER"] == "none"
+    if is_off or not (setting["EXPORTER_OTLP_ENDPOINT"] or setting["EXPORTER_OTLP_TRACES_ENDPOINT"]):
+        return nullcontext()
+    try:
+        from phigate.web.tracing import tracing
+    except ImportError:
+        log.warning("an OTLP endpoint is set, but no spans are sent: install phigate[otel]")
+        return nullcontext()
+    return tracing(backend)
 
 
 def _index_bounds() -> Bounds:

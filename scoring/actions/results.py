@@ -39,7 +39,7 @@ def report(world: World, success: Outcome | None, problem: str, out: list[Output
     """Tells the rejects topic of a success that could not be entered whole."""
     if success is not None:
         reason = f"result: the outcome is recorded, but {problem}"
-        out.append(outputs.reject(encode_event(success), reason, world.name, success.id, world.now))
+        out.append(outputs.reject(encode_event(success), reason, world.name, success.id, world.now, world.policy))
 
 
 class _Reading:

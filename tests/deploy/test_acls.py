@@ -30,7 +30,7 @@ READS_AND_WRITES = {
     "agent": ({"decisions", "coherence"}, {"events"}),
     "monitor": (set(), {"events"}),
     "viewer": (OUTPUTS, set()),
-    "operator": ({"events", *OUTPUTS}, {"events"}),
+    "operator": ({"events", "queries", *OUTPUTS}, {"events", "queries"}),
     "alerts": ({"alerts"}, set()),
     "scaler": (set(), set()),
 }

@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import contextlib
-import math
 import time
 from collections.abc import Collection
 from http import HTTPStatus
@@ -65,7 +64,7 @@ async def search(call: ApiCall, of: given.Searching) -> Found:
     Each action comes once, with its latest decision and whether it succeeded. `blocked` includes `ask`, and `allowed`
     includes `wouldBlock`.
     """
-    selection, before = selection_of(call, of), _position(of.before)
+    selection, before = of.selection(call.caller.worlds), _position(of.before)
     coverage = await call.desk.cover(selection.worlds)
     page = await call.desk.index.query(queries.search, selection, before, of.limit)
     return Found.model_validate({"coverage": coverage, "decisions": page.decisions, "next": _cursor(page.next)})
@@ -133,13 +132,6 @@ DESK_ROUTES = (
 def worlds_of(call: ApiCall, of: given.InWorlds) -> list[str]:
     """`serve` has already held a named world against the token."""
     return [of.world] if of.world else call.caller.worlds
-
-
-def selection_of(call: ApiCall, filters: given.Filters) -> Selection:
-    names = filters.model_dump(include={"action", "agent", "session", "tool", "status", "reason"})
-    since = filters.since.timestamp() if filters.since else 0.0
-    until = filters.until.timestamp() if filters.until else math.inf
-    return Selection(worlds_of(call, filters), **names, since=since, until=until)
 
 
 async def _clearance(call: ApiCall, worlds: Collection[str]) -> dossiers.Clearance:

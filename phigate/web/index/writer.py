@@ -77,6 +77,8 @@ class IndexWriter:
                 "UPDATE worlds SET active = max(active, ?) WHERE world = ?", [(at, w) for w, at in active.items()]
             )
             self._db.execute("UPDATE progress SET cursor = ?", [orjson.dumps(stretch.cursor)])
+            if stretch.lost_before is not None:
+                self._note_loss(stretch.lost_before)
 
     def tidy(self, now: float) -> None:
         """Drops what is past the bounds, and keeps the query planner's statistics in step with the tables."""
@@ -195,7 +197,10 @@ class IndexWriter:
         with self._db:
             dropped = sum(self._db.execute(f"DELETE FROM {t} WHERE at < ?", [cut]).rowcount for t in _TIMED_TABLES)
             if dropped:
-                self._db.execute("UPDATE progress SET dropped_before = max(coalesce(dropped_before, 0), ?)", [cut])
+                self._note_loss(cut)
+
+    def _note_loss(self, before: float) -> None:
+        self._db.execute("UPDATE progress SET dropped_before = max(coalesce(dropped_before, 0), ?)", [before])
 
 
 def _standing(message: dict[str, Any]) -> tuple[int, float, int]:

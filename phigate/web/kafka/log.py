@@ -1,6 +1,7 @@
 """The events and output topics of the whole gate, read as one log."""
 
 import asyncio
+import time
 import zlib
 from typing import Any, NamedTuple
 
@@ -22,6 +23,8 @@ class _Mark(NamedTuple):
     offset: int = 0
     last_offset: int | None = None
     last_checksum: int | None = None
+    is_past_a_loss: bool = False
+    """Retention removed records just before those that this mark came with."""
 
 
 class KafkaLog:
@@ -39,12 +42,19 @@ class KafkaLog:
         share = max(_STRETCH_BYTES // max(len(places), 1), _LEAST_FETCH_BYTES)
         fetches = (_fetch(cluster, place, marks.get(name, _Mark()), share) for name, (_, place) in places.items())
         logged: list[Logged] = []
+        losses = []
         is_last = bool(places)
         for (name, (kind, _)), (records, mark, end) in zip(places.items(), await asyncio.gather(*fetches), strict=True):
             logged += [Logged(kind, record.timestamp / 1000, record.value) for record in records if record.value]
-            marks[name] = mark
+            if mark.is_past_a_loss and kind != "coherence":
+                losses.append(records[0].timestamp / 1000 if records else time.time())
+            marks[name] = mark._replace(is_past_a_loss=False)
             is_last &= mark.offset >= end
-        return Stretch(logged, {name: list(mark) for name, mark in marks.items()}, is_last)
+        return Stretch(logged, {name: list(mark) for name, mark in marks.items()}, is_last, max(losses, default=None))
+
+    async def close(self) -> None:
+        if self._cluster is not None:
+            await self._cluster.stop()
 
     async def _connect(self, marks: dict[str, _Mark]) -> Cluster:
         cluster = Cluster(self._connection, map(self._topics.name, _KINDS))
@@ -72,10 +82,10 @@ async def _fetch(cluster: Cluster, place: Place, mark: _Mark, max_bytes: int) ->
     except OutOfRange:
         if (first := await cluster.first_offset(place, _CONNECTION)) <= mark.offset:
             raise LogReplaced(f"{place[0]} ends before offset {mark.offset}") from None
-        return await _fetch(cluster, place, _Mark(first), max_bytes)
+        return await _fetch(cluster, place, _Mark(first, is_past_a_loss=True), max_bytes)
     if not records:
         return records, mark._replace(offset=offset), end
-    return records, _Mark(offset, records[-1].offset, _checksum(records[-1])), end
+    return records, _Mark(offset, records[-1].offset, _checksum(records[-1]), mark.is_past_a_loss), end
 
 
 async def _require_same_topic(cluster: Cluster, place: Place, mark: _Mark) -> None:

@@ -28,26 +28,14 @@ ANSWER_SECONDS = 10.0
 ASK_AGAIN_SECONDS = 2.0
 
 
-class Queries:
-    def __init__(self, worker: Worker, cluster: Cluster, feeds: Feeds) -> None:
-        self._worker = worker
+class Questions:
+    """Asks the workers. An operator's command needs no more than this."""
+
+    def __init__(self, cluster: Cluster, feeds: Feeds, topics: Topics) -> None:
         self._cluster = cluster
         self._feeds = feeds
-        topic = Topics(worker.settings.connection.prefix).queries
-        self._questions: Place = (topic, 0)
-        self._answers: Place = (topic, 1)
-
-    async def answer_forever(self) -> None:
-        async with asyncio.TaskGroup() as replies:
-            while True:
-                try:
-                    async with self._feeds.follow_partition(self._questions, EVERY_WORLD) as questions:
-                        while True:
-                            _, key, question = await questions.next()
-                            replies.create_task(self._reply(key, question))
-                except Refusal as error:
-                    log.warning("cannot follow the other workers' questions", extra={"error": str(error)})
-                    await asyncio.sleep(ASK_AGAIN_SECONDS)
+        self._questions: Place = (topics.queries, 0)
+        self._answers: Place = (topics.queries, 1)
 
     async def ask(self, question: dict[str, Any]) -> bytes:
         """One of `READINGS`, as JSON. All that it shows is committed. Raises Refusal."""
@@ -71,6 +59,33 @@ class Queries:
                 with contextlib.suppress(TimeoutError):
                     return (await asyncio.wait_for(answers.next(), ASK_AGAIN_SECONDS)).body
 
+    async def _answer(self, question: dict[str, Any]) -> bytes | None:
+        """A status, a space and a body; or None if the partition is not here."""
+        return None
+
+    async def _write(self, place: Place, key: str, value: bytes) -> None:
+        await self._cluster.append({place: build_batch([(key.encode(), value)])}, "queries")
+
+
+class Queries(Questions):
+    """A worker also answers for its own partitions."""
+
+    def __init__(self, worker: Worker, cluster: Cluster, feeds: Feeds) -> None:
+        super().__init__(cluster, feeds, Topics(worker.settings.connection.prefix))
+        self._worker = worker
+
+    async def answer_forever(self) -> None:
+        async with asyncio.TaskGroup() as replies:
+            while True:
+                try:
+                    async with self._feeds.follow_partition(self._questions, EVERY_WORLD) as questions:
+                        while True:
+                            _, key, question = await questions.next()
+                            replies.create_task(self._reply(key, question))
+                except Refusal as error:
+                    log.warning("cannot follow the other workers' questions", extra={"error": str(error)})
+                    await asyncio.sleep(ASK_AGAIN_SECONDS)
+
     async def _reply(self, key: str, question: bytes) -> None:
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
@@ -80,7 +95,6 @@ class Queries:
             log.warning("cannot answer another worker", extra={"error": repr(error)})
 
     async def _answer(self, question: dict[str, Any]) -> bytes | None:
-        """A status, a space and a body; or None if the partition is not here."""
         reading, arguments = READINGS[question["reading"]], question["arguments"]
         try:
             body = await self._worker.read(question["partition"], lambda engine: reading(engine, **arguments))
@@ -89,6 +103,3 @@ class Queries:
         except Refusal as refusal:
             return f"{refusal.status:d} {refusal}".encode()
         return b"200 " + body
-
-    async def _write(self, place: Place, key: str, value: bytes) -> None:
-        await self._cluster.append({place: build_batch([(key.encode(), value)])}, "queries")
