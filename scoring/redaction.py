@@ -12,12 +12,15 @@ from phigate.scoring.actions.causes import Cause
 from phigate.scoring.world.world import World
 
 
-def redacted_cause(world: World, cause: Cause, action: Event) -> Cause:
-    """The cause as people read it, and as an approval is therefore compared with it."""
+def redacted_causes(world: World, causes: list[Cause], action: Event) -> list[Cause]:
+    """The causes as people read them, and as an approval is therefore compared with them."""
     if not world.policy.redaction:
-        return cause
-    texts = {"message": cause.message, "remedy": cause.remedy, "entities": cause.entities}
-    return cause._replace(**redacted_message(world, texts, event_data(action)))
+        return causes
+    # As one message, so that the action and each entity are searched once.
+    texts = [{"message": cause.message, "remedy": cause.remedy, "entities": cause.entities} for cause in causes]
+    named = list(dict.fromkeys(entity for cause in causes for entity in cause.entities))
+    hidden = redacted_message(world, {"causes": texts, "entities": named}, event_data(action))["causes"]
+    return [cause._replace(**text) for cause, text in zip(causes, hidden, strict=True)]
 
 
 def redacted_message(world: World, message: dict[str, Any], *sources: Any) -> dict[str, Any]:

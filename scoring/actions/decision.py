@@ -13,7 +13,7 @@ from phigate.scoring.actions.approvals import approval_covers
 from phigate.scoring.actions.assessment import Assessment, Weighed, assess
 from phigate.scoring.actions.causes import Cause
 from phigate.scoring.coherence import world_coherence
-from phigate.scoring.redaction import redacted_cause
+from phigate.scoring.redaction import redacted_causes
 from phigate.scoring.rules import halts
 from phigate.scoring.rules.fleet import FleetAccess
 from phigate.scoring.rules.rulebook import Hearing, hear_call
@@ -83,7 +83,9 @@ def judge(world: World, fleet: FleetAccess, proposal: Proposal, review: Review |
     only_asks = hearing is not None and hearing.only_asks and not (halted or causes)
     if broken := halted + hearing.blocks if hearing is not None else halted:
         causes = [(1.0, cause) for cause in broken] + causes
-    causes = [(weight, redacted_cause(world, cause, action)) for weight, cause in causes]
+    if causes and policy.redaction:
+        shown = redacted_causes(world, [cause for _, cause in causes], action)
+        causes = [(weight, cause) for (weight, _), cause in zip(causes, shown, strict=True)]
     if review is not None and approval_covers(causes, assessment.terms, review.seen, policy.epsilon):
         causes = []
     # Shadow mode tries out a policy. A halt is no part of one, and whoever orders it means it.
@@ -127,7 +129,7 @@ def judge(world: World, fleet: FleetAccess, proposal: Proposal, review: Review |
     if only_asks and not allowed:
         decision["ask"] = True
     if hearing is not None and hearing.warnings:
-        decision["warnings"] = [redacted_cause(world, cause, action).reason() for cause in hearing.warnings]
+        decision["warnings"] = [cause.reason() for cause in redacted_causes(world, hearing.warnings, action)]
     if action.wait_until is not None and not (allowed or action.dry_run or is_final):
         decision["waitUntil"] = action.wait_until
     if action.traceparent is not None:

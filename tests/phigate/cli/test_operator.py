@@ -213,5 +213,6 @@ def test_an_export_says_when_kafkas_retention_has_removed_part_of_its_span(worke
     admin = AdminClient({"bootstrap.servers": broker})
     for deletion in admin.delete_records(places).values():
         deletion.result(PATIENCE)
+    del admin
     result = worker("audit", "--world", world)
     assert "retention has removed" in result.stderr and json.loads(result.stdout.splitlines()[-1])["data"]["lostBefore"]
