@@ -48,8 +48,6 @@ class ToolCall:
         self._reply: Frame | None = None
         self.request_id: RequestId | None = request["id"]
         """The request that the client waits on, if any."""
-        self.sent = False
-        """Whether the server is at work on that request."""
         self.consulting = False
         """Whether it waits for a person."""
 
@@ -68,7 +66,7 @@ class ToolCall:
         if self._reply is not None:
             self._links.to_client(self._reply)
 
-    def answered_late(self, response: Frame) -> None:
+    def _answered_late(self, response: Frame) -> None:
         """Only a success counts: some servers answer a cancellation with an error, however far the tool had come."""
         if not endings.task_begun(response) and (ending := endings.of_response(response)).ok:
             self._ending = ending
@@ -180,20 +178,18 @@ class ToolCall:
     async def _ask_server(self) -> Frame:
         links, request_id = self._links, self._request["id"]
         links.upstream.send(self._request)
-        self.sent = True
+        links.late_responses[request_id] = self._answered_late
         try:
             async with asyncio.timeout(links.settings.timeout):
-                response = await links.responses.wait(request_id)
+                return await links.responses.wait(request_id)
         except TimeoutError:
             late = f"{self._name} gave no answer in {links.settings.timeout:g} s"
             links.upstream.send(jsonrpc.cancellation(request_id, late))
-            self._ending = endings.unknown(late)
+            self._ending = None if self.reported else endings.unknown(late)
             self._reply = jsonrpc.tool_error(
                 self._request, f"{late}. It may have done its work: check before you retry."
             )
             raise
-        self.sent = False
-        return response
 
 
 def _add_text(response: Frame, text: str) -> None:

@@ -5,8 +5,11 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from cachetools import LRUCache
+
 from phigate.client import AsyncGate
-from phigate.mcp.jsonrpc import Frame
+from phigate.client.exchange import REMEMBERED
+from phigate.mcp.jsonrpc import Frame, RequestId
 from phigate.mcp.upstream import Upstream
 from phigate.results import ToolResult
 
@@ -60,6 +63,8 @@ class Links:
     client_left: bool = False
     responses: Mailboxes[Frame] = field(default_factory=Mailboxes)
     """The server's, by request id."""
+    late_responses: LRUCache[RequestId, Callable[[Frame], None]] = field(default_factory=lambda: LRUCache(REMEMBERED))
+    """For each call that the server is at work on, what takes its response once the call no longer waits."""
     answers: Mailboxes[Frame] = field(default_factory=Mailboxes)
     """The client's responses to the proxy's own requests, by request id."""
     retries: Mailboxes[Frame] = field(default_factory=Mailboxes)

@@ -8,10 +8,8 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from cachetools import LRUCache
-
 from phigate.client import AsyncGate
-from phigate.client.exchange import REMEMBERED, log
+from phigate.client.exchange import log
 from phigate.mcp import asking, endings, jsonrpc
 from phigate.mcp.call import ToolCall, retry_key
 from phigate.mcp.jsonrpc import Frame, RequestId, as_id, part
@@ -40,8 +38,6 @@ class Proxy:
         """The client's requests that have no response yet."""
         self._batches: dict[RequestId, _Batch] = {}
         self._calls: dict[ToolCall, asyncio.Task[None]] = {}
-        self._given_up: LRUCache[RequestId, ToolCall] = LRUCache(REMEMBERED)
-        """Calls that the server may still answer, though nobody waits."""
         self._answered = asyncio.Event()
 
     def from_client(self, line: bytes) -> None:
@@ -95,7 +91,7 @@ class Proxy:
         method, request_id = message.get("method"), as_id(message.get("id"))
         if method is not None and request_id is not None:
             self._requests[request_id] = message
-            self._given_up.pop(request_id, None)
+            self._links.late_responses.pop(request_id, None)
             if batch is not None:
                 self._batches[request_id] = batch
                 batch.unanswered += 1
@@ -136,8 +132,6 @@ class Proxy:
 
     def _finished(self, call: ToolCall) -> None:
         task = self._calls.pop(call)
-        if call.sent and call.request_id is not None and not task.cancelled():
-            self._given_up[call.request_id] = call
         if not task.cancelled() and (error := task.exception()) is not None:
             log.error("a tool call failed in the proxy", exc_info=error)
             if call.request_id in self._requests:
@@ -152,9 +146,7 @@ class Proxy:
         for call, task in self._calls.items():
             if call.request_id == request_id:
                 task.cancel()
-                if call.sent:
-                    self._given_up[request_id] = call
-                return call.sent
+                return request_id in self._links.late_responses
         return True
 
     def _for_call(self, message: Frame) -> bool:
@@ -166,10 +158,11 @@ class Proxy:
             )
         if (request_id := as_id(message.get("id"))) is None:
             return False
+        take_late = self._links.late_responses.pop(request_id, None)
         if self._links.responses.deliver(request_id, message):
             return True
-        if (call := self._given_up.pop(request_id, None)) is not None:
-            call.answered_late(message)
+        if take_late is not None:
+            take_late(message)
             return True
         request = self._requests.get(request_id, {})
         if request.get("method") not in endings.TASK_REQUESTS or "result" not in message:
