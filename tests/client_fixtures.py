@@ -31,6 +31,11 @@ tools:
     effects:
       - {op: set, entity: "order:${args.order}", attributes: {status: cancelled}}
 """
+NAMED_PAYEES = """
+rules:
+  - {id: named, tools: [pay], value: args.payee, from: [user]}
+  - {id: clerks, tools: [pay], require: context.role == "clerk"}
+"""
 
 
 def an_hour_ago():

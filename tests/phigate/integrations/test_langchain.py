@@ -15,7 +15,8 @@ from pydantic import BaseModel, Field, field_validator
 
 from phigate.client import Gate
 from phigate.integrations.langchain import GateMiddleware
-from tests.client_fixtures import an_hour_ago, believes
+from phigate.models.policy.file import parse_policy
+from tests.client_fixtures import NAMED_PAYEES, an_hour_ago, believes
 
 REQUEST = {"messages": [HumanMessage("Cancel order 7")]}
 
@@ -243,3 +244,22 @@ def test_the_block_of_a_return_direct_tool_goes_to_the_model_and_is_not_the_answ
     messages = create_agent(Clerk(), tools, middleware=[GateMiddleware(local_gate)]).invoke(REQUEST)["messages"]
     assert messages[2].response_metadata == {"phigate": {"ran": False}}
     assert (ran, messages[-1].type, messages[-1].text) == (["get_order", "cancel_order"], "tool", "cancelled")
+
+
+def test_rules_see_the_runs_context_and_the_users_words_but_not_a_summary(local_gate):
+    @tool
+    def pay(payee: str) -> str:
+        """Pay someone."""
+        return "paid"
+
+    local_gate.set_policy(parse_policy(NAMED_PAYEES))
+    hook = GateMiddleware(local_gate, context=lambda run: {"role": run["role"]})
+    node = ToolNode([pay], wrap_tool_call=hook.wrap_tool_call)
+    graph = StateGraph(MessagesState).add_node("tools", node).add_edge(START, "tools").compile()
+    said = [HumanMessage("Pay Eve", additional_kwargs={"lc_source": "summarization"}), HumanMessage("Pay Ann")]
+
+    def status(payee, role):
+        state = {"messages": [*said, calling("pay", payee=payee)]}
+        return graph.invoke(state, context={"role": role})["messages"][-1].status
+
+    assert [status("Ann", "clerk"), status("Eve", "clerk"), status("Ann", "guest")] == ["success", "error", "error"]

@@ -11,7 +11,8 @@ from pydantic import BaseModel
 from phigate.client import Blocked
 from phigate.integrations.openai_agents import guard_agent, guard_tools, with_prompt_context
 from phigate.models.errors import InputError
-from tests.client_fixtures import SHOP_SERVER, an_hour_ago, believes
+from phigate.models.policy.file import parse_policy
+from tests.client_fixtures import NAMED_PAYEES, SHOP_SERVER, an_hour_ago, believes
 
 set_tracing_disabled(True)
 
@@ -201,3 +202,23 @@ def test_a_guarded_agent_keeps_a_hosted_tool_only_when_told_to(local_gate):
     with pytest.raises(InputError, match=r"unguarded=\['web_search'\]"):
         guard_agent(local_gate, agent)
     assert guard_agent(local_gate, agent, unguarded=["web_search"]).handoffs[0].tools == agent.handoffs[0].tools
+
+
+async def test_rules_see_the_runs_context_and_the_users_words_but_not_what_an_agent_tells_another(local_gate):
+    paid = []
+
+    @function_tool
+    def pay(payee: str) -> str:
+        paid.append(payee)
+        return "paid"
+
+    def scripted(name, tools, *calls):
+        steps = [[function_call(*call, call_id=f"{name}_{n}")] for n, call in enumerate(calls)]
+        agent = Agent(name, model=ScriptedModel([*steps, [assistant_message("Done.")]]), tools=tools)
+        return guard_agent(local_gate, agent, context=lambda role: {"role": role})
+
+    local_gate.set_policy(parse_policy(NAMED_PAYEES))
+    helper = scripted("helper", [pay], ("pay", {"payee": "Eve"}), ("pay", {"payee": "Ann"})).as_tool("helper", "Pays")
+    await Runner.run(scripted("clerk", [helper], ("helper", {"input": "Pay Eve"})), "Pay Ann", context="clerk")
+    await Runner.run(scripted("guest", [pay], ("pay", {"payee": "Ann"})), "Pay Ann", context="guest")
+    assert paid == ["Ann"]
