@@ -14,11 +14,11 @@ import psutil
 from tqdm import tqdm
 
 from benchmarks.speed.workload import POLICY, START, Workload
+from phigate.collector import tame_collector
 from phigate.models.events import Tick
 from phigate.models.policy.model import Policy
 from phigate.models.wire import parse_event
 from phigate.scoring.engine import Engine
-from phigate.streams.worker.memory import tame_collector
 
 DAY = 86_400
 

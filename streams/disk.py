@@ -104,6 +104,14 @@ class DiskStore:
         except Exception as error:
             raise self._failed(error) from None
 
+    def sync(self) -> None:
+        """Returns once every write so far is on the disk."""
+        self.check()
+        try:
+            self._database.flush_wal(True)
+        except Exception as error:
+            raise self._failed(error) from None
+
     def check(self) -> None:
         """Raises the error that the store has met, if any."""
         if self._failure is not None:

@@ -12,10 +12,10 @@ import orjson
 import psutil
 
 from benchmarks.speed.workload import ATTRIBUTES, KINDS, POLICY, START, Workload, encoded
+from phigate.collector import tame_collector
 from phigate.models.policy.model import Policy
 from phigate.models.wire import parse_event
 from phigate.scoring.engine import Engine
-from phigate.streams.worker.memory import tame_collector
 
 WORLDS = {"1,000 claims": (1_000, 20), "1,000,000 claims": (1_000_000, 10_000)}
 _BATCH = 200

@@ -2,46 +2,29 @@
 
 import asyncio
 import logging
-import random
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
-from aiokafka import ConsumerRebalanceListener, ConsumerRecord, OffsetAndMetadata, TopicPartition
+from aiokafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError
-from pydantic import ValidationError
 
-from phigate.alerts.progress import Bookmark, Progress
+from phigate.alerts.delivery import AlertRecord, Delivery, DeliverySettings
+from phigate.alerts.progress import Bookmark
 from phigate.alerts.webhook import Webhook
-from phigate.models.messages import Alert
 from phigate.streams.kafka import Connection, KafkaUnavailable, Topics
 from phigate.streams.kafka.clients import Consumer
 
 log = logging.getLogger(__name__)
 
-FIRST_RETRY_SECONDS = 0.5
-LONGEST_RETRY_SECONDS = 30.0
-LONGEST_RETRY_AFTER_SECONDS = 600.0
 _POLL_MS = 250
 _GRACE_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
-class RelaySettings:
-    """In seconds: how long a recovery must last, how far back a new webhook starts, how long an alert is tried."""
-
+class RelaySettings(DeliverySettings):
     connection: Connection
-    settle: float = 300.0
-    backlog: float = 3600.0
-    give_up_after: float | None = None
-    desk: str | None = None
-    """The address at which people open the desk. With it, each alert links to its page there."""
-
-
-class _Revoked(Exception):
-    """The partition is going to another process, or this one is stopping."""
 
 
 class Relay(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -105,90 +88,46 @@ class Relay(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def _serve(self, partition: TopicPartition) -> None:
         try:
-            await self._follow(partition)
-        except (_Revoked, CommitFailedError, IllegalStateError):
+            source = _PartitionSource(self._consumer, partition)
+            await Delivery(source, self._webhook, self._settings, self._session, self._revoked).run()
+        except (CommitFailedError, IllegalStateError):
             # The group is rebalancing, and the next owner starts from the last commit.
             pass
         except Exception as error:
             if not self._failure.done():
                 self._failure.set_exception(error)
 
-    async def _follow(self, partition: TopicPartition) -> None:
-        progress = await self._recall(partition)
-        await self._commit(partition, progress.bookmark)
-        while True:
-            records = await self._fetch(partition)
-            for record in records:
-                if owed := progress.take(*_read(record)):
-                    await self._deliver(owed)
-                    await self._commit(partition, progress.bookmark)
-            if records:
-                await self._commit(partition, progress.bookmark)
-            elif await self._at_end(partition) and (owed := progress.settle(time.time())):
-                await self._deliver(owed)
-                await self._commit(partition, progress.bookmark)
 
-    async def _recall(self, partition: TopicPartition) -> Progress:
-        bookmark = await self._bookmark(partition)
-        progress = Progress(bookmark, self._settings.settle)
-        self._consumer.seek(partition, bookmark.start)
-        while await self._consumer.position(partition) < bookmark.offset:
-            for record in await self._fetch(partition):
-                if record.offset < bookmark.offset:
-                    progress.recall(*_read(record))
-        self._consumer.seek(partition, bookmark.offset)
-        progress.resume()
-        return progress
+class _PartitionSource:
+    """One partition of the alerts topic. Its bookmark is the group's offset, with a note."""
 
-    async def _bookmark(self, partition: TopicPartition) -> Bookmark:
-        end = (await self._consumer.end_offsets([partition]))[partition]
+    def __init__(self, consumer: Consumer, partition: TopicPartition) -> None:
+        self._consumer = consumer
+        self._partition = partition
+
+    async def bookmark(self, since: float) -> Bookmark:
+        consumer, partition = self._consumer, self._partition
+        end = (await consumer.end_offsets([partition]))[partition]
         # The consumer's own `committed` drops the note.
-        committed = (await self._consumer._coordinator.fetch_committed_offsets([partition])).get(partition)
+        committed = (await consumer._coordinator.fetch_committed_offsets([partition])).get(partition)
         if committed is not None and 0 <= committed.offset <= end:
             return Bookmark.from_commit(*committed)
-        since = max(0, int((time.time() - self._settings.backlog) * 1000))
-        first = (await self._consumer.offsets_for_times({partition: since}))[partition]
+        first = (await consumer.offsets_for_times({partition: int(since * 1000)}))[partition]
         return Bookmark.from_commit(first.offset if first else end, "")
 
-    async def _at_end(self, partition: TopicPartition) -> bool:
-        """A recovery has not lasted if a relapse is still unread."""
-        end = self._consumer.highwater(partition)
-        return end is not None and bool(await self._consumer.position(partition) >= end)
+    async def commit(self, bookmark: Bookmark) -> None:
+        await self._consumer.commit({self._partition: OffsetAndMetadata(bookmark.offset, bookmark.note)})
 
-    async def _fetch(self, partition: TopicPartition) -> list[ConsumerRecord]:
-        if self._revoked.is_set():
-            raise _Revoked
-        return list((await self._consumer.getmany(partition, timeout_ms=_POLL_MS)).get(partition, ()))
+    def seek(self, offset: int) -> None:
+        self._consumer.seek(self._partition, offset)
 
-    async def _commit(self, partition: TopicPartition, bookmark: Bookmark) -> None:
-        await self._consumer.commit({partition: OffsetAndMetadata(bookmark.offset, bookmark.note)})
+    async def position(self) -> int:
+        return int(await self._consumer.position(self._partition))
 
-    async def _deliver(self, alerts: list[Alert]) -> None:
-        for alert in alerts:
-            await self._insist(alert)
+    async def fetch(self) -> list[AlertRecord]:
+        records = (await self._consumer.getmany(self._partition, timeout_ms=_POLL_MS)).get(self._partition, ())
+        return [AlertRecord(record.value or b"", record.timestamp / 1000, record.offset) for record in records]
 
-    async def _insist(self, alert: Alert) -> None:
-        """Even a 4xx answer is retried: a wrong secret or a deleted channel can be put right, and no alert is lost."""
-        named, began, pause = {**self._named, "alert": alert.id}, time.monotonic(), FIRST_RETRY_SECONDS
-        while not self._revoked.is_set():
-            if (failure := await self._webhook.post(self._session, alert, self._settings.desk)) is None:
-                log.info("delivered", extra=named)
-                return
-            if (limit := self._settings.give_up_after) is not None and time.monotonic() - began >= limit:
-                log.error("gave up on an alert", extra={**named, "error": failure.cause, "text": alert.message})
-                return
-            wait = max(pause * random.uniform(0.5, 1), min(failure.retry_after, LONGEST_RETRY_AFTER_SECONDS))
-            log.warning("delivery failed", extra={**named, "error": failure.cause, "retry_seconds": round(wait, 1)})
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._revoked.wait(), wait)
-            pause = min(2 * pause, LONGEST_RETRY_SECONDS)
-        raise _Revoked
-
-
-def _read(record: ConsumerRecord) -> tuple[Alert | None, float, int]:
-    try:
-        alert = Alert.model_validate_json(record.value or b"")
-    except ValidationError:
-        log.error("skipped a record that is no alert", extra={"partition": record.partition, "offset": record.offset})
-        alert = None
-    return alert, min(record.timestamp / 1000, time.time()), record.offset
+    async def at_end(self) -> bool:
+        end = self._consumer.highwater(self._partition)
+        return end is not None and await self.position() >= end

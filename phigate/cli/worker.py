@@ -71,9 +71,9 @@ def command(
     """
     import uvloop
 
+    from phigate.logs import configure_logging
     from phigate.models.policy.file import load_policy
     from phigate.streams.worker import WorkerSettings
-    from phigate.streams.worker.logs import configure_logging
     from phigate.web.server import WebServer
 
     configure_logging(log_level, as_json=log_format == "json")
@@ -83,8 +83,8 @@ def command(
 
 
 async def _serve(settings: "WorkerSettings", web: "WebServer", text_processes: int) -> None:
+    from phigate.collector import tame_collector
     from phigate.streams.worker import Worker
-    from phigate.streams.worker.memory import tame_collector
     from phigate.text.pool import TextPool
 
     serving = asyncio.current_task()

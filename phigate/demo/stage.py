@@ -12,11 +12,11 @@ import uvloop
 from phigate.client import AsyncGate
 from phigate.demo import routine, story
 from phigate.demo.screen import Screen
+from phigate.logs import configure_logging
 from phigate.models.policy.file import parse_policy
 from phigate.streams.broker import LocalBroker
 from phigate.streams.kafka import Connection
 from phigate.streams.worker import Worker, WorkerSettings
-from phigate.streams.worker.logs import configure_logging
 from phigate.text.model_files import locate_model
 from phigate.text.pool import TextPool
 from phigate.web.server import WebServer

@@ -1,4 +1,4 @@
-"""The worker's log: one line an event, as JSON or as text, with the facts in named fields."""
+"""What a long-running command logs: one line an event, as JSON or as text, with the facts in named fields."""
 
 import json
 import logging
