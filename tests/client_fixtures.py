@@ -38,6 +38,17 @@ rules:
 """
 
 
+class ServeProcess(WorkerProcess):
+    """`phigate serve` on a free port, with its data in `folder`. `url` waits until it is ready."""
+
+    def __init__(self, folder, *args, **options):
+        self.launch(folder, ["serve", "--http", "127.0.0.1:0", *args], **options)
+
+    @property
+    def url(self):
+        return self.wait_ready().wait_for_log("serving HTTP")["url"]
+
+
 def an_hour_ago():
     return datetime.now(UTC) - timedelta(hours=1)
 
@@ -64,6 +75,20 @@ def shared_worker(kafka_broker, tmp_path_factory):
         yield worker.wait_ready()
     finally:
         worker.kill()
+
+
+@pytest.fixture
+def start_serve(tmp_path):
+    """start_serve(*options): a ServeProcess. All of one test share a folder, unless they are given another."""
+    started = []
+
+    def start(*args, folder=tmp_path, **options):
+        started.append(ServeProcess(folder, *args, **options))
+        return started[-1]
+
+    yield start
+    for gate in started:
+        gate.kill()
 
 
 @pytest.fixture(params=["local", "kafka", "http"])

@@ -33,14 +33,17 @@ def wait_until(condition, what, timeout=PATIENCE):
 class WorkerProcess:
     """`phigate worker` in a process of its own. `program` replaces `-m phigate`."""
 
-    def __init__(self, connection, folder, *args, env=None, program=("-m", "phigate")):
+    def __init__(self, connection, folder, *args, **options):
+        self.launch(folder, ["worker", "--broker", connection.broker, "--prefix", connection.prefix, *args], **options)
+
+    def launch(self, folder, words, env=None, program=("-m", "phigate")):
         folder.mkdir(parents=True, exist_ok=True)
         self.data = folder / "data"
         self.log_file = folder / f"{uuid.uuid4().hex[:6]}.log"
-        where = ["--broker", connection.broker, "--prefix", connection.prefix, "--data", self.data]
+        words = [words[0], "--data", self.data, "--log-format", "json", *words[1:]]
         with self.log_file.open("wb") as log:
             self.process = subprocess.Popen(
-                [sys.executable, *program, "worker", *map(str, [*where, "--log-format", "json", *args])],
+                [sys.executable, *program, *map(str, words)],
                 stdout=log,
                 stderr=log,
                 env={**os.environ, **(env or {})},
