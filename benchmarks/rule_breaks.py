@@ -52,7 +52,8 @@ async def through_kafka(runs: Path, policy: Path, connection: Connection, data: 
     ):
         async with EventSender(connection) as sender:
             await asyncio.gather(*[await sender.enqueue(e["world"], json.dumps(e).encode()) for e in events])
-        async with Reader.open(connection, (await Layout.of(connection)).places("decisions", None), "all") as reader:
+        layout = await Layout.of(connection)
+        async with Reader.open(connection, layout, layout.places("decisions", None), "all") as reader:
             while decisions.keys() < actions:
                 fetched = [json.loads(output.body) for output in await reader.fetch()]
                 decisions.update((decision["action"], decision) for decision in fetched)
