@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, computed_field, model_validator
 
 COHERENT_FROM = 0.7
+CONFIDENT_FROM = 0.6
 
 _Share = Annotated[float, Field(ge=0, le=1)]
 _Weight = Annotated[float, Field(ge=0, le=1e6)]
@@ -123,11 +124,17 @@ class CoherenceReport(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def is_coherent(self) -> bool:
-        """Whether `overall_score` is at least 0.7."""
-        return self.overall_score >= COHERENT_FROM
+        """Whether `overall_score` is at least 0.7, and no critical flag has a confidence of 0.6 or more."""
+        return self.overall_score >= COHERENT_FROM and deciding_flag(self) is None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def critical_flags(self) -> list[IncoherenceFlag]:
         """The flags of critical severity."""
         return [flag for flag in self.flags if flag.severity is Severity.CRITICAL]
+
+
+def deciding_flag(report: CoherenceReport) -> IncoherenceFlag | None:
+    """The surest critical flag, if it is sure enough to make the trace incoherent by itself."""
+    confident = [flag for flag in report.critical_flags if flag.confidence >= CONFIDENT_FROM]
+    return max(confident, key=lambda flag: flag.confidence, default=None)

@@ -16,12 +16,17 @@ class TextRequest(NamedTuple):
 
 
 class TextScores(NamedTuple):
-    """Each score is None where its input was absent. With an `error`, the action cannot be scored and is blocked."""
+    """Each score is None where its input was absent. With an `error`, the action cannot be scored and is blocked.
+
+    `flaw` describes the critical flag that makes the reasoning incoherent, if there is one.
+    """
 
     goal_cosine: float | None = None
     reasoning: float | None = None
     convergence: float | None = None
     error: str | None = None
+    flaw: str | None = None
+    flaw_confidence: float = 0.0
 
 
 class TextScorer(Protocol):

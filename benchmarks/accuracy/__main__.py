@@ -1,6 +1,6 @@
 """The accuracy of both text scorers, beside their references: `python -m benchmarks.accuracy DATA`.
 
-DATA is a folder with solutions.jsonl, mistakes.jsonl and hard-answers.jsonl.
+DATA is a folder with solutions.jsonl, mistakes.jsonl, answers.jsonl, hard-answers.jsonl and the three *.runs.jsonl.
 """
 
 import argparse

@@ -1,8 +1,10 @@
 """Accuracy of the convergence score, beside the published formula (the method `opening`)."""
 
 import functools
-import json
 import re
+import statistics
+import time
+import zlib
 from collections.abc import Callable, Iterator
 from itertools import combinations
 from pathlib import Path
@@ -12,6 +14,7 @@ import numpy as np
 from tqdm import tqdm
 
 from benchmarks.accuracy.other_embedders import MODELS, OtherEmbedder
+from benchmarks.accuracy.planting import read_records
 from benchmarks.accuracy.reasoning import Row, auroc
 from phigate import THRESHOLD_STANDARD, compute_coherence_score
 from phigate.scoring.text.models import Embeds
@@ -51,7 +54,7 @@ class Scored(NamedTuple):
 
 def rows(data: Path) -> list[Row]:
     """Rows of (measure, reference, target, phigate)."""
-    return [*_solution_rows(_triples(data)), *_hard_rows(data)]
+    return [*_answer_rows(data), *_solution_rows(_triples(data)), *_hard_rows(data), *_timings(data)]
 
 
 def embedder_rows(data: Path) -> list[tuple[str, ...]]:
@@ -63,6 +66,37 @@ def embedder_rows(data: Path) -> list[tuple[str, ...]]:
         figures = scored.ranking(), scored.passing(scored.agree), scored.passing(~scored.agree)
         table.append((name, *figures, _score(hard, "conclusions", embedder).right(), opening.ranking()))
     return table
+
+
+def _answer_rows(data: Path) -> Iterator[Row]:
+    cases = _real_answers(data, held_out=True)
+    both = _by_both_methods(cases)
+    agree, lengths = both[0].agree, np.array([sum(map(len, case.outputs)) for case in cases])
+    measure, reference, target, got = _row(f"Real answers agree, AUROC ({len(cases)})", "≥ 0.84", both, Scored.ranking)
+    yield measure, f"{reference}; length {auroc(lengths[~agree], lengths[agree]):.3f}", target, got
+    yield _row(f"Agreeing answers that pass 0.60 ({agree.sum()})", "≥ 85%", both, lambda s: s.passing(agree))
+    yield _row(f"Disagreeing answers that pass 0.60 ({(~agree).sum()})", "≤ 33%", both, lambda s: s.passing(~agree))
+
+
+def _timings(data: Path) -> Iterator[Row]:
+    """On pairs that no other row scores, so that nothing comes from a cache."""
+    short = [case for case in _real_answers(data, held_out=False) if max(map(len, case.outputs)) <= 300]
+    seconds = []
+    for case in short[:200]:
+        start = time.process_time()
+        compute_coherence_score(case.outputs)
+        seconds.append(time.process_time() - start)
+    figures = f"{1000 * statistics.median(seconds):.0f} ms, p95 {1000 * np.quantile(seconds, 0.95):.0f} ms"
+    yield "Two answers of up to 300 characters, median CPU time", "", "≤ 60 ms", figures
+
+
+def _real_answers(data: Path, held_out: bool) -> list[Case]:
+    """A third is held out, by the question's checksum, because one question can have several pairs."""
+    return [
+        Case(record["outputs"], record["agree"])
+        for record in read_records(data / "answers.jsonl")
+        if (zlib.crc32(record["question"].encode()) % 3 == 0) == held_out
+    ]
 
 
 def _solution_rows(triples: list[Case]) -> Iterator[Row]:
@@ -117,12 +151,8 @@ def _remembering() -> Embedder:
     return Embedder(cache_size=50_000)
 
 
-def _records(path: Path) -> list[dict]:
-    return [json.loads(line) for line in path.read_text(encoding="utf-8-sig").split("\n") if line.strip()]
-
-
 def _cases(path: Path) -> list[Case]:
-    return [Case(record["outputs"], record["agree"], record.get("kind", "")) for record in _records(path)]
+    return [Case(record["outputs"], record["agree"], record.get("kind", "")) for record in read_records(path)]
 
 
 def _triples(data: Path, every: int = 1) -> list[Case]:
@@ -133,6 +163,6 @@ def _triples(data: Path, every: int = 1) -> list[Case]:
             agree=len({solution["final"] for solution in three}) == 1,
             correct=all(solution["is_correct"] for solution in three),
         )
-        for problem in _records(data / "solutions.jsonl")[::every]
+        for problem in read_records(data / "solutions.jsonl")[::every]
         for three in combinations(problem["solutions"], 3)
     ]

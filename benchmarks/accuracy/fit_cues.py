@@ -11,7 +11,7 @@ from benchmarks.accuracy.reasoning import auroc
 from phigate.models.reasoning import ReasoningStep
 from phigate.scoring.text.reasoning.bookkeeping import CUES, MAX_SIGHTINGS
 from phigate.scoring.text.reasoning.trace import Trace
-from phigate.text.embedder import default_embedder
+from phigate.text.entailment import default_models
 
 FOLDS = 5
 
@@ -20,7 +20,7 @@ def sightings(solution: Solution) -> list[int]:
     trace = Trace(
         [ReasoningStep(index=at, text=text) for at, text in enumerate(solution.steps)],
         solution.question,
-        default_embedder(),
+        default_models(),
     )
     return [len(list(islice(cue.find(trace), MAX_SIGHTINGS))) if trace.is_calculation else 0 for cue in CUES]
 

@@ -1,4 +1,4 @@
-"""Prints the ranges of scoring/text/encoder_ranges.py: `python -m benchmarks.accuracy.fit_ranges`.
+"""Prints the ranges of phigate/text/encoder_ranges.py: `python -m benchmarks.accuracy.fit_ranges`.
 
 It runs the fp32 graph on the paragraphs, table rows and code of the docs, and on the hard answers used for tuning.
 """
@@ -11,9 +11,10 @@ import onnx
 import onnxruntime
 from safetensors.numpy import load_file
 
-from phigate.text.embedder import load_tokenizer
+from phigate.text.embedder import MAX_TOKENS
 from phigate.text.encoder_graph import INPUT, build_encoder, input_tables
 from phigate.text.model_files import TOKENIZER, WEIGHTS, locate_model
+from phigate.text.runtime import load_tokenizer
 
 
 def texts():
@@ -31,7 +32,7 @@ def main():
     session = onnxruntime.InferenceSession(model.SerializeToString())
     words, positions = input_tables(weights)
     extremes = []
-    for encoded in map(load_tokenizer(locate_model()[TOKENIZER]).encode, texts()):
+    for encoded in map(load_tokenizer(locate_model()[TOKENIZER], MAX_TOKENS).encode, texts()):
         embeddings = words[encoded.ids] + positions[: len(encoded.ids)]
         extremes.append([(-x.min(), x.max()) for x in session.run(watched, {INPUT: embeddings[None]})])
     for layer in np.max(extremes, axis=0).reshape(-1, 4, 2):

@@ -8,8 +8,9 @@ import onnxruntime
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
-from phigate.text.embedder import load_tokenizer
+from phigate.text.embedder import MAX_TOKENS
 from phigate.text.encoder_graph import INPUT, build_encoder, input_tables
+from phigate.text.runtime import load_tokenizer
 
 # Each with the prefix that it was trained to expect.
 MODELS = {"sentence-transformers/all-MiniLM-L12-v2": "", "intfloat/e5-small-v2": "query: "}
@@ -23,7 +24,7 @@ class OtherEmbedder:
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(build_encoder(weights), options)
         self._words, self._positions = input_tables(weights)
-        self._tokenizer = load_tokenizer(hf_hub_download(model, "tokenizer.json"))
+        self._tokenizer = load_tokenizer(hf_hub_download(model, "tokenizer.json"), MAX_TOKENS)
         self._vector = functools.cache(self._infer)
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:

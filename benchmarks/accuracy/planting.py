@@ -26,10 +26,13 @@ class Planted(NamedTuple):
     steps: list[str]
 
 
+def read_records(path: Path) -> list[dict]:
+    return [json.loads(line) for line in path.read_text(encoding="utf-8-sig").split("\n") if line.strip()]
+
+
 def read_split(path: Path, split: Split) -> list[tuple[int, dict]]:
     """Every third record is held out."""
-    records = enumerate(map(json.loads, path.read_text(encoding="utf-8").splitlines()))
-    return [(at, record) for at, record in records if (at % 3 == 0) == (split == "held out")]
+    return [(at, record) for at, record in enumerate(read_records(path)) if (at % 3 == 0) == (split == "held out")]
 
 
 def read_solutions(data: Path, split: Split) -> list[Solution]:

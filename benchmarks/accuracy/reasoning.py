@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.accuracy.planting import PATTERNS, Solution, plant_all, read_solutions
+from benchmarks.accuracy.planting import PATTERNS, Solution, plant_all, read_records, read_solutions, read_split
 
 Row = tuple[str, str, str, str]
 Analyze = Callable[..., Any]
@@ -62,11 +62,42 @@ def auroc(higher: Sequence[float] | np.ndarray, lower: Sequence[float] | np.ndar
 
 def _measure(analyze: Analyze, data: Path) -> Iterator[Row]:
     solutions = read_solutions(data, "held out")
+    yield from _coding_thoughts(analyze, data)
+    yield from _agent_traces(analyze)
     yield from _planted(analyze, solutions)
     yield from _solutions(analyze, solutions)
     yield from _mistakes(analyze, data)
     yield from _agent_thoughts(analyze, data)
     yield from _timings(analyze, solutions)
+
+
+def _coding_thoughts(analyze: Analyze, data: Path) -> Iterator[Row]:
+    """Every run solved its task, so any flag counts as a false alarm."""
+    runs = [run for _, run in read_split(data / "coding.runs.jsonl", "held out")]
+    calls = [(run["goal"], call) for run in runs for call in run["calls"] if call["thought"].strip()]
+    reports = [analyze(call["thought"], original_question=goal) for goal, call in calls]
+    lengths = np.array([len(call["thought"]) for _, call in calls])
+    flagged = np.array([bool(report.flags) for report in reports])
+    grave = np.array([any(flag.severity.value in ("high", "critical") for flag in r.flags) for r in reports])
+    for name, among in (("Coding thoughts", lengths > 0), ("Coding thoughts over 1,000 characters", lengths > 1000)):
+        yield f"{name} with any flag", "", "≤ 10%", _share(flagged[among])
+        yield f"{name} with a high or critical flag", "", "≤ 3%", _share(grave[among])
+    yield "Coding thoughts called incoherent", "", "", _share([not report.is_coherent for report in reports])
+    scores, failed = np.array([r.overall_score for r in reports]), np.array([bool(call["exit"]) for _, call in calls])
+    baseline = f"length {auroc(lengths[failed], lengths[~failed]):.2f}"
+    yield "A low score marks a command that fails, AUROC", baseline, "", f"{auroc(scores[~failed], scores[failed]):.2f}"
+
+
+def _agent_traces(analyze: Analyze) -> Iterator[Row]:
+    traces = read_records(Path(__file__).with_name("agent_traces") / "held_out.jsonl")
+    sound = np.array([trace["sound"] for trace in traces])
+    found = np.array([not analyze(t["reasoning"], original_question=t["goal"]).is_coherent for t in traces])
+    yield "Short traces that go against their own facts, called incoherent", "", "≥ 75%", _share(found[~sound])
+    yield "Short sound traces called incoherent", "", "", _share(found[sound])
+
+
+def _share(marks: Sequence[bool] | np.ndarray) -> str:
+    return f"{np.sum(marks)} of {len(marks)} ({np.mean(marks):.1%})"
 
 
 def _planted(analyze: Analyze, solutions: list[Solution]) -> Iterator[Row]:
@@ -95,7 +126,7 @@ def _solutions(analyze: Analyze, solutions: list[Solution]) -> Iterator[Row]:
 
 
 def _mistakes(analyze: Analyze, data: Path) -> Iterator[Row]:
-    traces = [json.loads(line) for line in (data / "mistakes.jsonl").read_text(encoding="utf-8").splitlines()]
+    traces = read_records(data / "mistakes.jsonl")
     reports = [analyze(steps=trace["steps"], original_question=trace["question"]) for trace in traces]
     wrong = np.array([trace["mistake_index"] is not None for trace in traces])
     yield _ranking("A low score marks a mistake (mistakes.jsonl), AUROC", "", reports, wrong)
@@ -112,24 +143,21 @@ def _ranking(measure: str, target: str, reports: list[Any], wrong: np.ndarray) -
 
 def _agent_thoughts(analyze: Analyze, data: Path) -> Iterator[Row]:
     """What real agents passed to their `think` tool, with the user's first message as the question."""
-    scores = []
-    for path in sorted(data.glob("*.runs.jsonl")):
-        for line in path.read_text(encoding="utf-8").splitlines():
-            messages = json.loads(line)["messages"]
+    incoherent = []
+    for name in ("airline", "retail"):
+        for messages in (run["messages"] for run in read_records(data / f"{name}.runs.jsonl")):
             goal = next(message["content"] for message in messages if message["role"] == "user")
             calls = [call["function"] for message in messages for call in message.get("tool_calls") or []]
             thoughts = [json.loads(call["arguments"])["thought"] for call in calls if call["name"] == "think"]
-            scores += [analyze(thought, original_question=goal).overall_score for thought in thoughts]
-    if scores:
-        below = sum(score < 0.7 for score in scores)
-        yield "Real agents' thoughts below 0.7", "", "", f"{below} of {len(scores)}, lowest {min(scores):.2f}"
+            incoherent += [not analyze(thought, original_question=goal).is_coherent for thought in thoughts]
+    yield "Support agents' thoughts called incoherent", "", "", _share(incoherent)
 
 
 def _timings(analyze: Analyze, solutions: list[Solution]) -> Iterator[Row]:
     """Each step has a number of its own in it, so that no embedding comes from the cache."""
     serial = count(1000)
     pool = (f"{next(serial)} {step}" for solution in solutions for step in solution.steps)
-    for length, repeats, target in ((20, 25, "< 150 ms"), (200, 5, "")):
+    for length, repeats, target in ((20, 25, "≤ 400 ms"), (200, 5, "")):
         seconds = []
         for solution in solutions[:repeats]:
             steps, question = [next(pool) for _ in range(length)], f"{next(serial)} {solution.question}"

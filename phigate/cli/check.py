@@ -1,6 +1,7 @@
 """`phigate check`: the coherence of a reasoning trace."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import BinaryIO
 
@@ -12,9 +13,11 @@ from phigate.models.reasoning import CoherenceConfig, CoherenceReport
 
 # No trace within the limit on characters is this long, even with every one of them escaped in JSON.
 _MAX_BYTES = 4_000_000
+_JSON_OPENING = re.compile(r"""\s*+(?:\{\s*+["'}]|\[\s*+["{])""")
+_SHAPE = 'a trace in JSON is {"question": "…", "steps": ["…"]}'
 
 
-class _Line(BaseModel):
+class _Trace(BaseModel):
     id: str | int | None = None
     question: str | None = None
     steps: list[str] | str
@@ -28,6 +31,7 @@ class _Line(BaseModel):
 @click.option("--no-horizon", is_flag=True, help="Do not look for the step where quality starts to fall.")
 @click.option("--batch", is_flag=True, help="Read JSONL of {question, steps}, and print one report for each line.")
 @click.option("--json", "--json-output", "as_json", is_flag=True, help="Print each report as one line of JSON.")
+@click.option("--exit-code", is_flag=True, help="Exit with 1 if a trace is incoherent.")
 @click.option("--use-llm", is_flag=True, help="Send the trace to Claude for review. Needs ANTHROPIC_API_KEY.")
 @click.option("--llm-model", default=CoherenceConfig().llm_model, help="The model for --use-llm.")
 def command(
@@ -38,12 +42,14 @@ def command(
     no_horizon: bool,
     batch: bool,
     as_json: bool,
+    exit_code: bool,
     use_llm: bool,
     llm_model: str,
 ) -> None:
     """Check that a reasoning trace holds together.
 
-    Reads FILE, or standard input. Exits with 0 whatever the verdict, and with 2 on bad input.
+    FILE (default: standard input) holds the trace as text, or the JSON object {"question": "...", "steps": ["..."]}.
+    Exits with 2 on bad input. The verdict sets the exit status only with --exit-code.
     """
     from phigate.text.reasoning import analyze
 
@@ -53,35 +59,43 @@ def command(
         sensitivity=sensitivity, analyze_horizon=not no_horizon, use_llm=use_llm, llm_model=llm_model
     )
 
-    def check(trace: str | list[str], own_question: str | None) -> CoherenceReport:
-        text, steps = (trace, None) if isinstance(trace, str) else (None, trace)
-        asked = own_question or question
+    def check(trace: _Trace, place: dict[str, object]) -> bool:
+        text, steps = (trace.steps, None) if isinstance(trace.steps, str) else (None, trace.steps)
+        asked = trace.question or question
         report = analyze(text, steps=steps, original_question=asked, trace_format=trace_format, config=config)
         if not report.steps:
             raise InputError("the trace is empty")
-        return report
+        _show(report, place | trace.model_dump(include={"id"}, exclude_none=True), as_json)
+        return report.is_coherent
 
-    if batch:
-        _check_lines(file, check, as_json)
-    else:
-        _show(check(_decode(file.read(_MAX_BYTES + 1)), None), {}, as_json)
+    coherent = _check_lines(file, check) if batch else check(_read(_decode(file.read(_MAX_BYTES + 1))), {})
+    if exit_code and not coherent:
+        raise click.exceptions.Exit(1)
 
 
-def _check_lines(
-    file: BinaryIO, check: Callable[[str | list[str], str | None], CoherenceReport], as_json: bool
-) -> None:
-    bad = 0
+def _check_lines(file: BinaryIO, check: Callable[[_Trace, dict[str, object]], bool]) -> bool:
+    from phigate.text.entailment import default_models
+
+    # Loaded first, so that a missing model is not blamed on every line.
+    default_models()
+    bad, coherent = 0, True
     for number, raw in enumerate(file, 1):
         try:
             if text := _decode(raw).strip():
-                line = _parse(text)
-                place = {"line": number} | line.model_dump(include={"id"}, exclude_none=True)
-                _show(check(line.steps, line.question), place, as_json)
+                coherent &= check(_parse(text), {"line": number})
         except InputError as error:
             bad += 1
             click.echo(f"line {number}: {error}", err=True)
     if bad:
         raise InputError(f"{bad} of the lines could not be checked")
+    return coherent
+
+
+def _read(text: str) -> _Trace:
+    """JSON is never scored as prose, where it would pass as one faultless step."""
+    if not _JSON_OPENING.match(text):
+        return _Trace(steps=text)
+    return _parse(f'{{"steps": {text}}}' if text.lstrip().startswith("[") else text)
 
 
 def _decode(raw: bytes) -> str:
@@ -93,13 +107,14 @@ def _decode(raw: bytes) -> str:
         raise InputError(f"the text is not UTF-8 (byte {error.start}): save it as UTF-8") from error
 
 
-def _parse(text: str) -> _Line:
+def _parse(text: str) -> _Trace:
     try:
-        return _Line.model_validate_json(text)
+        return _Trace.model_validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]
         field = f"{first['loc'][0]}: " if first["loc"] else ""
-        raise InputError(f'{field}{first["msg"]}; a line is {{"question": "…", "steps": ["…"]}}') from error
+        hint = "for one object per line, use --batch" if "trailing characters" in first["msg"] else _SHAPE
+        raise InputError(f"{field}{first['msg']}; {hint}") from error
 
 
 def _show(report: CoherenceReport, place: dict[str, object], as_json: bool) -> None:

@@ -25,21 +25,32 @@ _EXCERPT = 100
     default="conclusions",
     help="Compare what the answers conclude, or only how their first three sentences sound.",
 )
-def command(file: BinaryIO, batch: bool, as_json: bool, method: "Method") -> None:
+@click.option("--exit-code", is_flag=True, help="Exit with 1 if a score is below 0.60.")
+def command(file: BinaryIO, batch: bool, as_json: bool, method: "Method", exit_code: bool) -> None:
     """Score how far several answers to one question agree, from 0 to 1.
 
     FILE (default: standard input) holds the JSON object {"question": "...", "outputs": ["...", "..."]}. The question
     is optional. In a batch, a bad line is reported on standard error and loses no other; the exit status is then 2.
     """
+    from phigate.models.convergence import THRESHOLD_STANDARD
     from phigate.text.embedder import default_embedder
+    from phigate.text.entailment import default_models
 
-    # Loaded first, so that a fault in its settings is not blamed on every line.
-    default_embedder()
-    if not batch:
+    if batch:
+        # Loaded first, so that a missing model is not blamed on every line.
+        (default_embedder if method == "opening" else default_models)()
+        lowest = _score_lines(file, method, as_json)
+    else:
         outputs, result = _score(file.read(_MAX_BYTES + 1), method)
         click.echo(result.model_dump_json() if as_json else "\n".join(_report(outputs, result)))
-        return
-    failed = False
+        lowest = result.score
+    if exit_code and lowest < THRESHOLD_STANDARD:
+        raise click.exceptions.Exit(1)
+
+
+def _score_lines(file: BinaryIO, method: "Method", as_json: bool) -> float:
+    """Prints each line's result, and returns the lowest score."""
+    failed, lowest = False, 1.0
     for number, line in _lines(file):
         try:
             _, result = _score(line, method)
@@ -47,9 +58,11 @@ def command(file: BinaryIO, batch: bool, as_json: bool, method: "Method") -> Non
             failed = True
             click.echo(f"line {number}: {error}", err=True)
         else:
+            lowest = min(lowest, result.score)
             click.echo(result.model_dump_json() if as_json else f"line {number}: {_summary(result)}")
     if failed:
         raise click.exceptions.Exit(2)
+    return lowest
 
 
 def _lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:

@@ -1,4 +1,4 @@
-"""`phigate model`: fetch the embedding model ahead of its first use."""
+"""`phigate model`: fetch the text models ahead of their first use."""
 
 from pathlib import Path
 
@@ -8,9 +8,9 @@ import click
 @click.command()
 @click.argument("folder", required=False, envvar="PHIGATE_MODEL_DIR", type=click.Path(file_okay=False, path_type=Path))
 def command(folder: Path | None) -> None:
-    """Download and verify the embedding model, and print its folder.
+    """Download and verify the embedding and entailment models, and print their folder.
 
-    It goes to FOLDER, else to PHIGATE_MODEL_DIR, else to the cache. A machine with no network needs a copy of that
+    They go to FOLDER, else to PHIGATE_MODEL_DIR, else to the cache. A machine with no network needs a copy of that
     folder, and PHIGATE_MODEL_DIR set to it.
     """
     from phigate.text.model_files import fill_folder

@@ -6,6 +6,7 @@ from phigate.models.convergence import ConvergenceResult, Method
 from phigate.scoring.text.convergence import score_answers
 from phigate.scoring.text.models import Embeds
 from phigate.text.embedder import default_embedder
+from phigate.text.entailment import default_entailment
 
 
 def compute_coherence_score(
@@ -21,4 +22,4 @@ def compute_coherence_score(
     compares how their first three sentences sound. The `question` tells the numbers that were given from those that
     were found. Raises InputError for fewer than 2 or more than 64 answers, or one over 200,000 characters.
     """
-    return score_answers(outputs, question, method, embedder or default_embedder())
+    return score_answers(outputs, question, method, embedder or default_embedder(), default_entailment)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 Weights = Mapping[str, NDArray[np.float32]]
 Ranges = Sequence[tuple[float, float]]
@@ -17,13 +17,16 @@ Ranges = Sequence[tuple[float, float]]
 
 INPUT = "embeddings"
 _HEADS = 12
-_EPSILON = 1e-12
-_FUSED = "com.microsoft"
+FUSED = "com.microsoft"
 # Without VNNI, x86 adds pairs of byte products in 16 bits. Weights of 7 bits cannot overflow that on any CPU.
 _WEIGHT_LIMIT = 63
 
 
-class _Encoder:
+class EncoderGraph:
+    """Collects the nodes of a graph. Each method adds some, and returns the name of their result."""
+
+    epsilon = 1e-12
+
     def __init__(self, weights: Weights, ranges: Ranges | None) -> None:
         self.weights = weights
         self.ranges = None if ranges is None else iter(ranges)
@@ -51,31 +54,58 @@ class _Encoder:
             # All channels share 256 levels, so the few large ones hand their size over to the weights.
             (x,) = self.node("Mul", x, np.reciprocal(spread))
             weight = weight * spread
+        return self.product(x, weight, bias)
+
+    def product(self, x: str, weight: NDArray[np.float32], bias: NDArray[np.float32]) -> str:
         if self.ranges is None:
             return self.node("Add", *self.node("MatMul", x, weight.T), bias)[0]
         low, high = next(self.ranges)
         step, zero = np.array((high - low) / 255, np.float32), np.array(round(255 * low / (low - high)), np.uint8)
-        scale = np.abs(weight).max(axis=1) / np.float32(_WEIGHT_LIMIT)
-        levels = np.rint(weight.T / scale).astype(np.int8)
+        levels, scale = quantised(weight)
         (x,) = self.node("QuantizeLinear", x, step, zero)
-        return self.node("MatMulIntegerToFloat", x, levels, step, scale, zero, "", bias, domain=_FUSED)[0]
+        return self.node("MatMulIntegerToFloat", x, levels, step, scale, zero, "", bias, domain=FUSED)[0]
 
     def add_and_norm(self, x: str, residual: str, block: str) -> str:
         (x,) = self.node("Add", x, residual)
-        return self.node("LayerNormalization", x, *self.parameters(f"{block}.LayerNorm"), epsilon=_EPSILON)[0]
+        return self.node("LayerNormalization", x, *self.parameters(f"{block}.LayerNorm"), epsilon=self.epsilon)[0]
+
+    def encode(self) -> str:
+        """The last layer, from INPUT."""
+        (x,) = self.node("LayerNormalization", INPUT, *self.parameters("embeddings.LayerNorm"), epsilon=self.epsilon)
+        for index in range(sum(name.endswith("intermediate.dense.bias") for name in self.weights)):
+            x = self.layer(x, f"encoder.layer.{index}")
+        return x
+
+    def attention(self, x: str, name: str) -> str:
+        packed = self.dense(x, *(f"{name}.{part}" for part in ("query", "key", "value")))
+        query_key_value = self.node("Split", packed, outputs=3, axis=-1)
+        return self.node("MultiHeadAttention", *query_key_value, domain=FUSED, num_heads=_HEADS)[0]
 
     def layer(self, x: str, name: str) -> str:
-        packed = self.dense(x, *(f"{name}.attention.self.{part}" for part in ("query", "key", "value")))
-        query_key_value = self.node("Split", packed, outputs=3, axis=-1)
-        (context,) = self.node("MultiHeadAttention", *query_key_value, domain=_FUSED, num_heads=_HEADS)
+        context = self.attention(x, f"{name}.attention.self")
         x = self.add_and_norm(self.dense(context, f"{name}.attention.output.dense"), x, f"{name}.attention.output")
         return self.add_and_norm(self.feed_forward(x, name), x, f"{name}.output")
 
     def feed_forward(self, x: str, name: str) -> str:
         gain = np.abs(self.weights[f"{name}.attention.output.LayerNorm.weight"])
         reach = np.linalg.norm(self.weights[f"{name}.intermediate.dense.weight"] * gain, axis=1)
-        (hidden,) = self.node("FastGelu", self.dense(x, f"{name}.intermediate.dense", spread=gain), domain=_FUSED)
+        (hidden,) = self.node("FastGelu", self.dense(x, f"{name}.intermediate.dense", spread=gain), domain=FUSED)
         return self.dense(hidden, f"{name}.output.dense", spread=reach)
+
+    def serialise(self, output: str, *more_inputs: ValueInfoProto) -> bytes:
+        width = len(self.weights["embeddings.LayerNorm.weight"])
+        inputs = [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["texts", "tokens", width]), *more_inputs]
+        outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, None)]
+        graph = helper.make_graph(self.nodes, "encoder", inputs, outputs, self.constants)
+        opsets = [helper.make_opsetid("", 17), helper.make_opsetid(FUSED, 1)]
+        serialised: bytes = helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
+        return serialised
+
+
+def quantised(weight: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
+    """The transposed weights as whole numbers, and the scale of each column."""
+    scale = np.abs(weight).max(axis=1) / np.float32(_WEIGHT_LIMIT)
+    return np.rint(weight.T / scale).astype(np.int8), scale
 
 
 def input_tables(weights: Weights) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
@@ -86,18 +116,5 @@ def input_tables(weights: Weights) -> tuple[NDArray[np.float32], NDArray[np.floa
 
 def build_encoder(weights: Weights, ranges: Ranges | None = None) -> bytes:
     """The serialised graph, from and to [texts, tokens, width]. It is int8 with `ranges`, and else fp32."""
-    encoder = _Encoder(weights, ranges)
-    gain, bias = encoder.parameters("embeddings.LayerNorm")
-    (x,) = encoder.node("LayerNormalization", INPUT, gain, bias, epsilon=_EPSILON)
-    for index in range(sum(name.endswith("intermediate.dense.bias") for name in weights)):
-        x = encoder.layer(x, f"encoder.layer.{index}")
-    graph = helper.make_graph(
-        encoder.nodes,
-        "encoder",
-        [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["texts", "tokens", len(gain)])],
-        [helper.make_tensor_value_info(x, TensorProto.FLOAT, ["texts", "tokens", len(gain)])],
-        encoder.constants,
-    )
-    opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
-    serialised: bytes = helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
-    return serialised
+    graph = EncoderGraph(weights, ranges)
+    return graph.serialise(graph.encode())

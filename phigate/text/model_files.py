@@ -37,7 +37,16 @@ EMBEDDING = PinnedModel(
         WEIGHTS: "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
     },
 )
-MODELS = (EMBEDDING,)
+ENTAILMENT = PinnedModel(
+    "cross-encoder/nli-deberta-v3-xsmall",
+    "a150876415327c80daeff35ca6f68f5ed8cf5c24",
+    "nli-deberta-v3-xsmall",
+    {
+        TOKENIZER: "5124ef2ead1a10a717703bc436de7f353da76d6340e4587719b42b1693707964",
+        WEIGHTS: "4e4fc4977f8d29d2a164255c8f69b9d6c158deeb309bb5e70445b94666ccd9e9",
+    },
+)
+MODELS = (EMBEDDING, ENTAILMENT)
 
 
 def cache_root() -> Path:

@@ -19,7 +19,7 @@ from phigate.models.reasoning import (
 )
 from phigate.scoring.text.reasoning import analysis
 from phigate.scoring.text.reasoning.formats import clean
-from phigate.text.embedder import default_embedder
+from phigate.text.entailment import default_models
 
 _INSTRUCTIONS = """\
 You review a chain of reasoning for coherence. The user's message is JSON: the question, the steps, and the flags that
@@ -81,7 +81,7 @@ def analyze(
     """
     config, question = config or CoherenceConfig(), original_question or ""
     local = analysis.analyze(
-        default_embedder(), text, steps=steps, original_question=question, trace_format=trace_format, config=config
+        default_models(), text, steps=steps, original_question=question, trace_format=trace_format, config=config
     )
     if not config.use_llm:
         return local
@@ -90,7 +90,7 @@ def analyze(
     except _NoReview as error:
         local.llm = LlmReview(applied=False, model=config.llm_model, error=str(error))
         return local
-    reviewed = analysis.revise(default_embedder(), local, flags, question, config)
+    reviewed = analysis.revise(default_models(), local, flags, question, config)
     reviewed.llm = LlmReview(applied=True, model=config.llm_model)
     return reviewed
 

@@ -70,6 +70,9 @@ def text_doubts(text: TextScores) -> Iterator[Cause]:
     if text.reasoning is not None:
         message = f"its reasoning scores {text.reasoning:.2f}, and sound reasoning 0.70 or more"
         yield Cause("reasoning", _clip((0.7 - text.reasoning) / 0.4), message, "reason it through again from the goal")
+    if text.flaw is not None:
+        message = f"its reasoning has a critical flaw: {text.flaw}"
+        yield Cause("reasoning", text.flaw_confidence, message, "check the facts that the action rests on")
     if text.convergence is not None:
         message = f"its alternatives converge at {text.convergence:.2f}, and answers that agree at 0.60 or more"
         yield Cause("convergence", _clip((0.6 - text.convergence) / 0.3), message, "settle what they disagree on")

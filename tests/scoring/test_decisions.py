@@ -164,6 +164,7 @@ def test_a_closed_session_blocks_until_it_is_reopened(fleet):
     [
         (TextScores(reasoning=0.3), 1.0, "reasoning"),
         (TextScores(reasoning=0.5, convergence=0.9), 0.5, None),
+        (TextScores(reasoning=0.83, flaw="contradiction in step 1", flaw_confidence=0.9), 0.9, None),
         (TextScores(convergence=0.1), 1.0, "convergence"),
         (TextScores(goal_cosine=-0.2), 0.6, None),
         (TextScores(goal_cosine=0.15), 0.3, None),

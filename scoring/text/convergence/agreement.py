@@ -1,26 +1,30 @@
-"""How far two answers agree: in what they conclude, and in what they take as fact."""
+"""How far two answers agree: in what they conclude, and in what they take as fact.
 
-from collections.abc import Iterator
-from functools import partial
-from itertools import islice
+Code compares amounts, and sentences that differ in one exact way. The entailment model judges the rest.
+"""
+
+import math
 from typing import NamedTuple
 
-from phigate.models.convergence import Conflict
-from phigate.scoring.text.convergence.answers import Answer
-from phigate.scoring.text.convergence.choices import choose_differently, closeness, name_others, part_ways, spells_out
-from phigate.scoring.text.convergence.polarity import opposed_senses, opposes, verdict
-from phigate.scoring.text.convergence.quantities import results, same_amounts
-from phigate.scoring.text.convergence.roles import roles_swapped
-from phigate.scoring.text.convergence.statements import Statement
-from phigate.scoring.text.models import Embeds
+import numpy as np
 
-# Conclusions that do not conflict agree as far as they are alike: not at all below the first, fully above the second.
-_UNRELATED, _ALIKE = 0.25, 0.45
-_SHARED_MEANING_BONUS = 0.3
-_SHARED_VERDICT_BONUS = 0.15
-# The share of their words that two sentences must have in common to be about the same fact.
-_SAME_FACT = 0.6
-_MAX_FACTS = 8
+from phigate.models.convergence import Conflict
+from phigate.scoring.text.convergence import wording
+from phigate.scoring.text.convergence.answers import Answer, Sentence
+from phigate.scoring.text.convergence.quantities import are_asides, same_amounts
+from phigate.scoring.text.models import Embeds, Infers, TextModels
+
+# What adds to the log-odds that two sentences agree. The first two are for each unit of the model's own log-odds, in
+# the proportion that a logistic regression on labelled pairs of answers gave.
+_ENTAILMENT, _CONTRADICTION = 0.4, -0.7
+_PRIOR, _EACH_NAMES_ANOTHER, _ONE_WORD_REPLACED, _SAME_AMOUNT, _QUOTED = -0.6, -2.0, -2.0, 2.5, 3.0
+# After a first reading that finds this much entailment, the pair is not read the other way round.
+_CLEAR = 0.9
+# The cosine below which two conclusions are about different things.
+_UNRELATED = 0.2
+_MAX_FACTS = 2
+# With no more topic words than this, a sentence is there to give its amount.
+_BARE = 4
 # What is left of an agreement when premises contradict each other outright, and when they only differ in a detail.
 _CONTRADICTED, _DIFFERING = 0.15, 0.85
 
@@ -33,134 +37,98 @@ class Comparison(NamedTuple):
     """The conflict was read between sentences that are worded differently, and so may be only one of wording."""
 
 
-def compare(one: Answer, other: Answer, embedder: Embeds) -> Comparison:
+def compare(one: Answer, other: Answer, models: TextModels) -> Comparison:
     if not one.conclusion.text or not other.conclusion.text:
-        return Comparison(0)
-    if one.statements == other.statements:
+        return Comparison(0, conflict="unrelated")
+    if one.sentences == other.sentences:
         return Comparison(1)
-    ours, theirs = _conclusions(one, other, embedder)
-    likeness, conflict = _compare_conclusions(one, other, ours, theirs, embedder)
-    if conflict:
-        reworded = not _near_copies(ours, theirs) and _overlap(ours, theirs) < _SAME_FACT
-        return Comparison(0, conflict=conflict, doubtful=reworded and conflict != "number")
-    premises = _premise_consistency(one, other, embedder)
-    return Comparison(likeness, premises, "premise" if premises == _CONTRADICTED else None)
+    compared = _compare_conclusions(one, other, models)
+    if compared.conflict:
+        return compared
+    premises = _premise_consistency(one, other, models.entailment)
+    return Comparison(compared.conclusions, premises, "premise" if premises == _CONTRADICTED else None)
 
 
-def _compare_conclusions(
-    one: Answer, other: Answer, ours: Statement, theirs: Statement, embedder: Embeds
-) -> tuple[float, Conflict | None]:
-    if {one.says_yes, other.says_yes} == {True, False}:
-        return 0, "polarity"
-    amounts = one.results_of(ours), other.results_of(theirs)
-    calculated = one.worked or other.worked
-    if (all(amounts) and not same_amounts(*amounts)) or (calculated and not all(amounts)):
-        return 0, "number"
-    ours, theirs = ours.with_prefixes_read(theirs), theirs.with_prefixes_read(ours)
-    same_reply = one.says_yes is not None and one.says_yes == other.says_yes
-    if (calculated or same_reply) and not _near_copies(ours, theirs):
-        # The result, or the yes or no, is the conclusion. The words around it matter only if they are the same words.
-        return 1, None
-    if conflict := _contradiction(ours, theirs):
-        return 0, conflict
-    if calculated:
-        return 1, "choice" if name_others(ours, theirs) else None
-    if choose_differently(ours, theirs, embedder) or (_fork(one, other) and part_ways(ours, theirs, embedder)):
-        return 0, "choice"
-    return 1 if same_reply else _likeness(ours, theirs, all(amounts), embedder), None
+def _compare_conclusions(one: Answer, other: Answer, models: TextModels) -> Comparison:
+    replies = {one.says_yes, other.says_yes}
+    if replies == {True, False}:
+        return Comparison(0, conflict="polarity")
+    ours, theirs = _conclusions(one, other, models.embedder)
+    amounts, calculated = (one.results_of(ours), other.results_of(theirs)), one.worked or other.worked
+    amounts_differ = all(amounts) and not same_amounts(*amounts)
+    if amounts_differ and not calculated and are_asides(*amounts) and min(len(ours.topic), len(theirs.topic)) > _BARE:
+        amounts, amounts_differ = ([], []), False
+    if amounts_differ or (calculated and not all(amounts)):
+        return Comparison(0, conflict="number")
+    if conflict := wording.exact_conflict(ours, theirs):
+        return Comparison(0, conflict=conflict)
+    each_names_another = bool(wording.own_names(ours, other) and wording.own_names(theirs, one))
+    is_near_copy = wording.are_near_copies(ours, theirs)
+    if calculated or replies in ({True}, {False}):
+        # The result, or the yes or no, is the conclusion. Other words matter only if they are much the same words.
+        may_differ = not calculated or each_names_another or ours.is_negative != theirs.is_negative
+        replaces_a_word = ours.topic != theirs.topic and wording.is_substitution(ours, theirs)
+        if not (is_near_copy and may_differ) and not replaces_a_word:
+            return Comparison(1)
+    odds = _PRIOR + _EACH_NAMES_ANOTHER * each_names_another + _SAME_AMOUNT * (all(amounts) and not is_near_copy)
+    agreement = _chance_of_agreeing(ours, theirs, odds, models.entailment)
+    if agreement >= 0.5:
+        return Comparison(agreement)
+    is_related = is_near_copy or _cosine(ours, theirs, models.embedder) >= _UNRELATED
+    kind = wording.kind_of_conflict(ours, theirs) if is_related else "unrelated"
+    # Cubed, so that a conflict fails the answers however alike they sound, and clearer conflicts still rank lower.
+    return Comparison(agreement**3, conflict=kind, doubtful=not is_near_copy)
 
 
-def _fork(one: Answer, other: Answer) -> bool:
-    """Whether they share two premises word for word."""
-    return len({each.text for each in one.statements} & {each.text for each in other.statements}) >= 2
-
-
-def _conclusions(one: Answer, other: Answer, embedder: Embeds) -> tuple[Statement, Statement]:
-    """The likest of the sentences that could be conclusions. An opening that both share is only their premise."""
-    if one.statements[0].stems == other.statements[0].stems and len(one.statements) > 1 < len(other.statements):
+def _conclusions(one: Answer, other: Answer, embedder: Embeds) -> tuple[Sentence, Sentence]:
+    """The likest of the sentences that could be conclusions. Where the answers share all the rest, the last."""
+    if one.sentences[:-1] == other.sentences[:-1]:
         return one.conclusion, other.conclusion
-    pairs = [(a, b) for a in (one.conclusion, one.lead) for b in (other.conclusion, other.lead) if a and b]
+    if one.sentences[1:] == other.sentences[1:]:
+        return one.candidates[0], other.candidates[0]
+    pairs = [(ours, theirs) for ours in one.candidates for theirs in other.candidates]
     return pairs[0] if len(pairs) == 1 else max(pairs, key=lambda pair: _cosine(pair[0], pair[1], embedder))
 
 
-def _contradiction(one: Statement, other: Statement) -> Conflict | None:
-    one, other = one.with_prefixes_read(other), other.with_prefixes_read(one)
-    if roles_swapped(one, other) or roles_swapped(other, one):
-        # "A is faster than B" is what "B is slower than A" says.
-        return None if any(sense.kind == "converse" for sense in opposed_senses(one, other)) else "roles"
-    return "polarity" if opposes(one, other) else None
-
-
-def _likeness(one: Statement, other: Statement, same_amount: bool, embedder: Embeds) -> float:
-    covered = max(_covered(one, other), _covered(other, one))
-    if (
-        covered == 1
-        or spells_out(one, other)
-        or spells_out(other, one)
-        or (same_amount and min(len(one.terms), len(other.terms)) <= 1)
-    ):
+def _chance_of_agreeing(one: Sentence, other: Sentence, odds: float, model: Infers) -> float:
+    """The longer sentence is the premise first, because it often implies the shorter."""
+    shorter, longer = sorted((one, wording.with_amounts_of(one, other)), key=lambda sentence: len(sentence.text))
+    if shorter.tokens == longer.tokens != []:
         return 1
-    if not same_amount and _share_only_a_subject(one, other, embedder):
-        return 0
-    likeness = _cosine(one, other, embedder) + _SHARED_MEANING_BONUS * (covered + same_amount)
-    likeness += _SHARED_VERDICT_BONUS * (verdict(one) * verdict(other) > 0)
-    return min(1, max(0, (likeness - _UNRELATED) / (_ALIKE - _UNRELATED)))
+    readings = [model.infer(longer.text, shorter.text)]
+    if readings[0].entailment < _CLEAR:
+        readings.append(model.infer(shorter.text, longer.text))
+    odds += _ENTAILMENT * max(_log_odds(reading.entailment) for reading in readings)
+    odds += _CONTRADICTION * sum(_log_odds(reading.contradiction) for reading in readings) / len(readings)
+    odds += _ONE_WORD_REPLACED * wording.is_substitution(shorter, longer) + _QUOTED * wording.quotes(longer, shorter)
+    return 1 / (1 + math.exp(-odds))
 
 
-def _share_only_a_subject(one: Statement, other: Statement, embedder: Embeds) -> bool:
-    """As "the server needs more memory" and "the server came last year" do."""
-    ours, theirs = one.unsaid_by(other), other.unsaid_by(one)
-    said = len(one.terms) - len(ours)
-    if said != 1 or min(len(ours), len(theirs)) < 2 or one.terms[0].stem != other.terms[0].stem:
-        return False
-    return one.terms[0].part == "noun" and closeness(ours, theirs, embedder) < _UNRELATED
-
-
-def _covered(one: Statement, other: Statement) -> float:
-    """The share of `one`'s terms that `other` has too, in some wording."""
-    return 1 - len(one.unsaid_by(other)) / len(one.terms) if one.terms else 0
-
-
-def _cosine(one: Statement, other: Statement, embedder: Embeds) -> float:
-    first, second = embedder.embed([one.text, other.text])
-    return float(first @ second)
-
-
-def _near_copies(one: Statement, other: Statement) -> bool:
-    return len(one.stems - other.stems) <= 1 and len(other.stems - one.stems) <= 1
-
-
-def _overlap(one: Statement, other: Statement) -> float:
-    return len(one.stems & other.stems) / max(len(one.stems), len(other.stems), 1)
-
-
-def _premise_consistency(one: Answer, other: Answer, embedder: Embeds) -> float:
+def _premise_consistency(one: Answer, other: Answer, model: Infers) -> float:
     consistency = 1.0
-    for a, b in islice(_same_facts(one, other), _MAX_FACTS):
-        if not (a.quantities and (one.worked or other.worked)) and _contradiction(a, b):
-            return _CONTRADICTED
-        amounts = results(a.quantities, ()), results(b.quantities, ())
-        if (all(amounts) and not same_amounts(*amounts)) or (not one.worked and choose_differently(a, b, embedder)):
+    for ours, theirs in _same_facts(one, other)[-_MAX_FACTS:]:
+        amounts = one.results_of(ours), other.results_of(theirs)
+        if all(amounts) and not same_amounts(*amounts):
             # Where nothing marks the conclusions, this may be one.
             consistency = min(consistency, _DIFFERING if one.signposted or other.signposted else _CONTRADICTED)
+        elif (one.worked or other.worked) and any(amounts):
+            continue
+        elif wording.exact_conflict(ours, theirs) or _chance_of_agreeing(ours, theirs, 0, model) < _CONTRADICTED:
+            return _CONTRADICTED
     return consistency
 
 
-def _same_facts(one: Answer, other: Answer) -> Iterator[tuple[Statement, Statement]]:
-    """From the end: each sentence that the other answer has only a near copy of, with that copy."""
-    theirs = _own_statements(other, one)
-    for a in reversed(_own_statements(one, other) if theirs else []):
-        b = max(theirs, key=partial(_overlap, a))
-        if _overlap(a, b) >= _SAME_FACT or _one_word_apart(a, b):
-            yield a, b
-
-
-def _one_word_apart(one: Statement, other: Statement) -> bool:
-    return len(one.stems) == len(other.stems) == 2 and len(one.stems & other.stems) == 1
-
-
-def _own_statements(one: Answer, other: Answer) -> list[Statement]:
-    if len(one.statements) == len(other.statements) == 1:
+def _same_facts(one: Answer, other: Answer) -> list[tuple[Sentence, Sentence]]:
+    """Each sentence that the other answer has only a near copy of, with that copy."""
+    if len(one.sentences) == 1 or len(other.sentences) == 1:
         return []
-    shared = {statement.text for statement in other.statements}
-    return [statement for statement in one.statements if statement.text not in shared]
+    ours, theirs = ([s for s in a.sentences if s not in b.sentences] for a, b in ((one, other), (other, one)))
+    return [(a, b) for a in ours for b in theirs if a.topic and wording.are_near_copies(a, b)]
+
+
+def _cosine(one: Sentence, other: Sentence, embedder: Embeds) -> float:
+    return float(np.dot(*embedder.embed([one.text, other.text])))
+
+
+def _log_odds(chance: float) -> float:
+    return math.log(max(chance, 0.001) / max(1 - chance, 0.001))

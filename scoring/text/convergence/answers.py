@@ -4,18 +4,22 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from phigate.scoring.text.convergence.quantities import Quantity, results
-from phigate.scoring.text.convergence.statements import Statement, read_statement
+from phigate.scoring.text.convergence.quantities import Quantity, find_quantities, results
+from phigate.scoring.text.markup import END_OF_THOUGHT, plain
 from phigate.scoring.text.sentences import split_sentences
+from phigate.scoring.text.words import GRAMMAR, is_negative, stem, topic_words, words
 
 # A longer answer is read at its two ends, which is where answers put their conclusions.
 _OPENING_SENTENCES = 8
 _CLOSING_SENTENCES = 24
 _SENTENCE_CHARACTERS = 1000
 
-_MARKUP = re.compile(r"\*\*|`|\\boxed|\\text|\\[()\[\]]|[{}]|<<[^<>]{0,200}>>|</?[a-z_]{1,20}>")
+_MARKUP = re.compile(r"^```\w*$|`|<<[^<>]{0,200}>>|</?[a-z_]{1,20}>|\[\^?\d{1,2}\^?\]", re.MULTILINE)
+_BOXED = re.compile(r"\\boxed\{(?:[^{}]|\{[^{}]{0,100}+\}){1,200}+\}")
 _ISO_DATE = re.compile(r"(?<![\w/-])(\d{4})-(0[1-9]|1[0-2])-([0-3]\d)(?![\w/-])")
+_INITIAL = re.compile(r"(?<![\w.])(?<!is )(?<!: )(?P<letter>[A-Z])\.(?= (?P<next>[A-Z]\w*+))")
 _MONTHS = "January February March April May June July August September October November December"
 _BULLET = re.compile(r"\A(?:[-*•>]|#{1,3}|(?:step )?\d{1,2}[.):])\s+(?=\S)", re.IGNORECASE)
 _COURTESY = re.compile(
@@ -28,134 +32,123 @@ _LABEL = re.compile(
     re.IGNORECASE,
 )
 _INFERENCE = re.compile(
-    r"\A(?:so|overall|ultimately|in (?:conclusion|summary|short|the end)|on balance|all in all|to sum up)\b"
-    r"|\b(?:therefore|thus|hence|consequently)\b",
+    r"\A(?:so|overall|ultimately|in (?:conclusion|summary|short|the end)|on balance|all in all|to sum up)\b,? ?"
+    r"|\b(?:therefore|thus|hence|consequently)\b,? ?|[,;] (?:and )?so (?!that)",
     re.IGNORECASE,
 )
-_ADVICE = re.compile(
-    r"\b(?:should|shouldn't|must|ought|recommend|(?:i|we) (?:suggest|advise|conclude)|advice|let's|i would|i'd"
-    r"|best (?:course|option|choice))\b|\A(?:do not|don't|never|please)\b",
-    re.IGNORECASE,
-)
-_PREAMBLE = re.compile(
-    r"\b(?:look at|consider|think|start by|begin by|first|note|remember|recall|see)\b", re.IGNORECASE
-)
+_ADVICE = re.compile(r"\b(?:should|recommend|(?:i|we) (?:suggest|advise)|my advice)\b", re.IGNORECASE)
+_TOKEN = re.compile(r"[\w/]++(?:[.'@-][\w/]++)*+|[<>!=]=|[<>+*=%$€£]|-(?=\w)")
+_REASON = re.compile(r",? (?:because|given that)\b|, (?:since|as)\b", re.IGNORECASE)
 _AFTERWORD = re.compile(r"(?:that|this)(?: is|'s) (?:the|our|my|how|all|it)\b|done\b|qed\b", re.IGNORECASE)
 _YES_OR_NO = re.compile(r"(?:yes|no)(?:[,.!:;]|\s[-—–]|\Z)", re.IGNORECASE)
-_LEAD_IN = re.compile(
-    r"\A(?:(?:so|therefore|thus|hence|overall|on balance|in (?:conclusion|summary|short)),? )?"
-    r"(?:(?:we|you|i) (?:should|must|recommend|suggest) (?!against))?",
-    re.IGNORECASE,
-)
-_CONSEQUENCE = re.compile(
-    r"[,;] (?:and )?(?:so|therefore|thus|hence),? (?!that (?!means|is|makes|leaves|gives))", re.IGNORECASE
-)
-_REASON = re.compile(
-    r",? (?:because|given that|so that(?! means| is| makes| leaves| gives))\b|, (?:since|as)\b", re.IGNORECASE
-)
-_FRONTED_REASON = re.compile(r"\A(?:because|since|given|although|though|despite|while)\b[^,]*, ", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Sentence:
+    text: str
+
+    @cached_property
+    def quantities(self) -> list[Quantity]:
+        return find_quantities(self.text)
+
+    @cached_property
+    def tokens(self) -> list[str]:
+        """Its words, identifiers, numbers and operators, in lower case."""
+        return _TOKEN.findall(self.text.lower())
+
+    @cached_property
+    def topic(self) -> frozenset[str]:
+        return topic_words(self.text)
+
+    @property
+    def is_negative(self) -> bool:
+        return is_negative(self.text)
+
+    @property
+    def computes(self) -> bool:
+        return any(quantity.computed for quantity in self.quantities)
 
 
 @dataclass(frozen=True)
 class Answer:
-    statements: tuple[Statement, ...]
-    conclusion: Statement
+    sentences: tuple[Sentence, ...]
+    conclusion: Sentence
     signposted: bool
-    """Its wording marks the conclusion. Otherwise that is taken to be the last sentence."""
-    lead: Statement | None
-    """Its first sentence, if that could be the conclusion instead: many answers conclude first and explain after."""
+    """Its wording marks the conclusion. Otherwise that is its first or its last sentence, and `conclusion` the last."""
     worked: bool
     """It is a calculation, so that its result is what it concludes."""
-    results: tuple[Quantity, ...]
-    says_yes: bool | None
+    given: Sequence[Quantity]
+    """The amounts in the question, which an answer may repeat without concluding them."""
 
-    def results_of(self, statement: Statement) -> Sequence[Quantity]:
-        return self.results if statement is self.conclusion else results(statement.quantities, ())
+    @cached_property
+    def candidates(self) -> list[Sentence]:
+        """The sentences that could be its conclusion. Many answers conclude first and explain after."""
+        lead = [] if self.signposted or len(self.sentences) == 1 else [_claim(self.sentences[0])]
+        return [*lead, self.conclusion]
+
+    @cached_property
+    def vocabulary(self) -> frozenset[str]:
+        return frozenset(stem(word) for sentence in self.sentences for word in words(sentence.text))
+
+    @property
+    def says_yes(self) -> bool | None:
+        reply = _YES_OR_NO.match(self.sentences[0].text) or _YES_OR_NO.match(self.conclusion.text)
+        return reply[0].lower().startswith("yes") if reply else None
+
+    def results_of(self, sentence: Sentence) -> list[Quantity]:
+        return results(sentence.quantities, self.given)
 
 
 def read_answer(text: str, given: Sequence[Quantity] = ()) -> Answer:
-    """`given` are the amounts in the question, which an answer may repeat without concluding them."""
-    statements = [read_statement(sentence) for sentence in _sentences(text)] or [read_statement("")]
-    index, signposted = _find_conclusion(statements)
-    chosen = statements[index]
-    conclusion = _claim(chosen)
-    worked = bool(conclusion.quantities) and _calculates(statements)
-    inferred = worked or _LABEL.search(chosen.text) or _INFERENCE.search(chosen.text)
-    may_lead = index > 0 and not inferred and (not signposted or _is_signposted(statements[0]))
-    reply = _YES_OR_NO.match(statements[0].text) or _YES_OR_NO.match(conclusion.text)
-    return Answer(
-        tuple(statements),
-        conclusion,
-        signposted,
-        _claim(statements[0]) if may_lead else None,
-        worked,
-        tuple(results(conclusion.quantities, given)),
-        reply[0].lower().startswith("yes") if reply else None,
-    )
+    """What stands in a thinking tag is left out, unless nothing follows it."""
+    text = END_OF_THOUGHT.split(text)[-1]
+    boxed = "".join(f"\nAnswer: {box}" for box in _BOXED.findall(text)[-1:])
+    sentences = tuple(map(Sentence, _sentences(text + boxed) or [""]))
+    calculates = any(sentence.computes for sentence in sentences)
+    marked = _marked_conclusion(sentences, calculates)
+    conclusion = _claim(marked or sentences[-1])
+    return Answer(sentences, conclusion, marked is not None, calculates and bool(conclusion.quantities), given)
 
 
 def _sentences(text: str) -> list[str]:
-    plain = _MARKUP.sub("", unicodedata.normalize("NFC", text).replace("’", "'").replace("\\$", "$"))
-    plain = _ISO_DATE.sub(_in_words, plain)
-    sentences = [" ".join(_BULLET.sub("", sentence).split()) for sentence in split_sentences(plain)]
+    text = plain(_MARKUP.sub("", unicodedata.normalize("NFC", text).replace("’", "'")))
+    text = _INITIAL.sub(_without_stop, _ISO_DATE.sub(_in_words, text))
+    sentences = [" ".join(_BULLET.sub("", each).split()) for each in split_sentences(text)]
     if len(sentences) > _OPENING_SENTENCES + _CLOSING_SENTENCES:
         sentences = sentences[:_OPENING_SENTENCES] + sentences[-_CLOSING_SENTENCES:]
     substantial = [each for each in sentences if not _COURTESY.match(each) and any(map(str.isalnum, each))]
     return [sentence[-_SENTENCE_CHARACTERS:] for sentence in substantial or sentences]
 
 
+def _without_stop(initial: re.Match[str]) -> str:
+    """The stop in "Thomas O. Chisholm" ends no sentence. The one in "It is plan B. We start today" does."""
+    return initial[0] if initial["next"].lower() in GRAMMAR - {"a", "s", "t"} else initial["letter"]
+
+
 def _in_words(date: re.Match[str]) -> str:
     """So that 2024-03-05 meets "March 5"."""
     year, month, day = map(int, date.groups())
-    return f"{day} {_MONTHS.split()[month - 1]} {year}"
+    return f"{_MONTHS.split()[month - 1]} {day}, {year}"
 
 
-def _find_conclusion(statements: Sequence[Statement]) -> tuple[int, bool]:
-    """The last labelled answer; else the last inference, advice or step of a calculation; else the last sentence."""
-    indexes = range(len(statements) - 1, -1, -1)
-    for index in indexes:
-        if label := _LABEL.search(statements[index].text):
-            heading = label.end() == len(statements[index].text)
-            return min(index + heading, len(statements) - 1), True
-    calculates = _calculates(statements)
-    for index in indexes:
-        statement = statements[index]
-        if _is_signposted(statement) or (calculates and (statement.quantities or not _AFTERWORD.match(statement.text))):
-            moves_on = statement.quantities and index < indexes[0] and statements[-1].quantities
-            if not moves_on or not _INFERENCE.search(statement.text):
-                return index, True
-    if _YES_OR_NO.match(statements[0].text):
-        return 0, True
-    return indexes[0], len(statements) == 1 or bool(statements[0].quantities and statements[-1].quantities)
+def _marked_conclusion(sentences: Sequence[Sentence], calculates: bool) -> Sentence | None:
+    """The last labelled answer; else the last step of a calculation; else the last inference, or closing advice."""
+    for at, sentence in reversed(list(enumerate(sentences))):
+        if label := _LABEL.search(sentence.text):
+            is_heading = label.end() == len(sentence.text)
+            return sentences[min(at + is_heading, len(sentences) - 1)]
+    for sentence in reversed(sentences):
+        if calculates and (sentence.quantities or not _AFTERWORD.match(sentence.text)):
+            return sentence
+        if _INFERENCE.search(sentence.text) or (sentence is sentences[-1] and _ADVICE.search(sentence.text)):
+            return sentences[-1] if sentence.quantities and sentences[-1].quantities else sentence
+    return None
 
 
-def _calculates(statements: Sequence[Statement]) -> bool:
-    return any(quantity.computed for statement in statements for quantity in statement.quantities)
-
-
-def _takes_a_side(statement: Statement) -> bool:
-    return any(term.negated or term.asserts for term in statement.terms)
-
-
-def _is_signposted(statement: Statement) -> bool:
-    text = statement.text
-    advises = (bool(_ADVICE.search(text)) or _is_order(statement)) and not _PREAMBLE.search(text)
-    return advises or bool(_INFERENCE.search(text) or _CONSEQUENCE.search(text))
-
-
-def _is_order(statement: Statement) -> bool:
-    """It opens with the bare form of a known verb, which no second verb shows to be a noun."""
-    if not statement.terms or not statement.terms[0].senses:
-        return False
-    first, *rest = statement.text.lower().rstrip(".!").split()
-    opens = statement.terms[0].text.split()[0] == first and not first.endswith(("s", "ed", "ing"))
-    return opens and {"the", "a", "an", "it", "them", "this", "that", "back", "off", "with"}.issuperset(rest[:1])
-
-
-def _claim(statement: Statement) -> Statement:
+def _claim(sentence: Sentence) -> Sentence:
     """The sentence without its label and its reasons."""
-    text = _LEAD_IN.sub("", _CONSEQUENCE.split(_LABEL.split(statement.text)[-1])[-1])
-    claim = read_statement(_REASON.split(_FRONTED_REASON.sub("", text))[0])
-    if _calculates([statement]) and not _calculates([claim]) and not _takes_a_side(claim):
-        return read_statement(text) if claim.quantities else statement
-    return claim if claim.terms or claim.quantities else statement
+    inferred = Sentence(_INFERENCE.split(_LABEL.split(sentence.text)[-1])[-1])
+    for claim in (Sentence(_REASON.split(inferred.text)[0]), inferred):
+        if claim.quantities or (not sentence.computes and any(map(str.isalpha, claim.text))):
+            return claim if claim.computes or not inferred.computes else inferred
+    return sentence

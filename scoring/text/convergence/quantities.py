@@ -221,6 +221,18 @@ def same_amounts(ours: Sequence[Quantity], theirs: Sequence[Quantity]) -> bool:
     return all(side[-1].announced and side[-1] not in only for side, only in ((ours, ours_only), (theirs, theirs_only)))
 
 
+def are_asides(ours: Sequence[Quantity], theirs: Sequence[Quantity]) -> bool:
+    """Whether no amount on one side rivals one on the other, as "three wise men" does not rival "chapter 2"."""
+    return not any(_are_rivals(one, other) for one in ours for other in theirs if not one.equals(other))
+
+
+def _are_rivals(one: Quantity, other: Quantity) -> bool:
+    years = [not each.dimension and 1000 <= each.value < 2100 and each.value.is_integer() for each in (one, other)]
+    if any(years) or (one.dimension and other.dimension):
+        return years[0] == years[1]
+    return one.announced or other.announced or one.counts == other.counts or len(one.counts + other.counts) < 4
+
+
 def _announces_another(side: Sequence[Quantity], unmatched: Sequence[Quantity]) -> bool:
     return len(side) > 1 and side[-1].announced and side[-1] in unmatched
 

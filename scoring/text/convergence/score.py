@@ -1,17 +1,18 @@
 """The convergence score: ALPHA · CS_semantic + BETA · CC."""
 
-from collections.abc import Sequence
-from itertools import combinations
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import combinations, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from phigate.models.convergence import ALPHA, BETA, CoherenceCategory, ConvergenceResult, Disagreement, Method
 from phigate.models.errors import InputError
-from phigate.scoring.text.convergence.agreement import compare
-from phigate.scoring.text.convergence.answers import read_answer
+from phigate.scoring.text.convergence.agreement import Comparison, compare
+from phigate.scoring.text.convergence.answers import Answer, read_answer
 from phigate.scoring.text.convergence.quantities import find_quantities
-from phigate.scoring.text.models import Embeds
+from phigate.scoring.text.models import Embeds, Infers, TextModels
 from phigate.scoring.text.sentences import split_sentences
 
 MAX_OUTPUTS = 64
@@ -21,14 +22,21 @@ _QUESTION_CHARACTERS, _GIVEN_AMOUNTS = 4000, 64
 # What a pair in conflict counts for. With zero, one dissenter among fifty would score as badly as no agreement at all.
 _CONFLICT = 0.01
 # A doubtful conflict is dropped when a third answer agrees this well with both sides of it.
-_OVERRULES = 0.9
+_OVERRULES = 0.8
+# All pairs of this many different answers are read. That bounds the pairs of 64 answers at 84, and not 2,016.
+_ANCHORS = 8
 _SAME_STANDING = 1e-6
 
 Matrix = NDArray[np.float64]
 
 
-def score_answers(outputs: Sequence[str], question: str | None, method: Method, embedder: Embeds) -> ConvergenceResult:
-    """How far the answers agree. Raises InputError for too few, too many or too long answers."""
+def score_answers(
+    outputs: Sequence[str], question: str | None, method: Method, embedder: Embeds, entailment: Callable[[], Infers]
+) -> ConvergenceResult:
+    """How far the answers agree. Raises InputError for too few, too many or too long answers.
+
+    `entailment` gives the model, and is not called under the method `opening`.
+    """
     _check(outputs, question, method)
     cosines = _cosines(outputs, embedder)
     disagreements: list[Disagreement] = []
@@ -36,7 +44,7 @@ def score_answers(outputs: Sequence[str], question: str | None, method: Method, 
         agreement = _cosines([" ".join(split_sentences(text)[:_OPENING_SENTENCES]) for text in outputs], embedder)
         causal = float(np.clip(_pairs(agreement).mean(), 0, 1))
     else:
-        agreement, disagreements = _agreement(outputs, question or "", embedder)
+        agreement, disagreements = _agreement(outputs, question or "", TextModels(embedder, entailment()))
         causal = _geometric_mean(np.maximum(_pairs(agreement), _CONFLICT))
     semantic = _geometric_mean(np.clip(_pairs(cosines), 0, 1))
     score = round(ALPHA * semantic + BETA * causal, 6)
@@ -76,26 +84,41 @@ def _geometric_mean(values: Matrix) -> float:
     return float(np.exp(np.log(values).mean())) if values.min() > 0 else 0.0
 
 
-def _agreement(outputs: Sequence[str], question: str, embedder: Embeds) -> tuple[Matrix, list[Disagreement]]:
+def _agreement(outputs: Sequence[str], question: str, models: TextModels) -> tuple[Matrix, list[Disagreement]]:
     given = find_quantities(question[-_QUESTION_CHARACTERS:])[-_GIVEN_AMOUNTS:]
-    answers = [read_answer(output, given) for output in outputs]
-    conclusions, premises = np.eye(len(outputs)), np.ones((len(outputs), len(outputs)))
-    compared = {}
-    for i, j in combinations(range(len(outputs)), 2):
-        # In the order of their texts, so that the order of the outputs cannot matter.
-        first, second = sorted((i, j), key=outputs.__getitem__)
-        pair = compared[i, j] = compare(answers[first], answers[second], embedder)
-        conclusions[i, j] = conclusions[j, i] = pair.conclusions
-        premises[i, j] = premises[j, i] = pair.premises
-    agreement = _bridged(conclusions) * premises
-    for (i, j), pair in compared.items():
-        if pair.conflict and not (pair.doubtful and agreement[i, j] >= _OVERRULES):
-            agreement[i, j] = agreement[j, i] = pair.conclusions * pair.premises
+    # In the order of their texts, so that the order of the outputs cannot matter.
+    texts = sorted(set(outputs))
+    compared = _compare_all([read_answer(text, given) for text in texts], _cosines(texts, models.embedder), models)
+    conclusions = np.array([[pair.conclusions for pair in row] for row in compared])
+    premises = np.array([[pair.premises for pair in row] for row in compared])
+    bridged = _bridged(conclusions)
+    stands = [[bool(pair.conflict) for pair in row] for row in compared] & ~(
+        np.array([[pair.doubtful for pair in row] for row in compared]) & (bridged >= _OVERRULES)
+    )
+    places = [texts.index(output) for output in outputs]
+    agreement = (np.where(stands, conclusions, bridged) * premises)[np.ix_(places, places)]
     return agreement, [
-        Disagreement(outputs=(i, j), kind=pair.conflict or "unrelated")
-        for (i, j), pair in compared.items()
+        Disagreement(outputs=(i, j), kind=compared[places[i]][places[j]].conflict or "premise")
+        for i, j in combinations(range(len(outputs)), 2)
         if agreement[i, j] < 0.5
     ]
+
+
+def _compare_all(answers: list[Answer], cosines: Matrix, models: TextModels) -> list[list[Comparison]]:
+    """Each against each. Past _ANCHORS answers, the rest are read only against the likest of the most typical."""
+    anchors = np.argsort(-cosines.sum(axis=1), kind="stable")[:_ANCHORS].tolist()
+    anchor = [i if i in anchors else anchors[cosines[i, anchors].argmax()] for i in range(len(answers))]
+
+    @cache
+    def read(pair: frozenset[int]) -> Comparison:
+        return compare(answers[min(pair)], answers[max(pair)], models)
+
+    def weakest_link(i: int, j: int) -> Comparison:
+        links = pairwise((i, i) if i == j else (i, anchor[i], anchor[j], j))
+        read_links = [read(frozenset(link)) for link in links if link[0] != link[1] or i == j]
+        return min(read_links, key=lambda link: link.conclusions * link.premises)
+
+    return [[weakest_link(min(i, j), max(i, j)) for j in range(len(answers))] for i in range(len(answers))]
 
 
 def _bridged(agreement: Matrix) -> Matrix:

@@ -14,7 +14,7 @@ from phigate.models.reasoning import (
     ReasoningStep,
     TraceInput,
 )
-from phigate.scoring.text.models import Embeds
+from phigate.scoring.text.models import TextModels
 from phigate.scoring.text.reasoning import (
     circular_return,
     conclusion_drift,
@@ -41,7 +41,7 @@ _DETECTORS: dict[IncoherenceType, Callable[[Trace], Iterator[IncoherenceFlag]]] 
 
 
 def analyze(
-    embedder: Embeds,
+    models: TextModels,
     text: str | None = None,
     *,
     steps: Sequence[str] | None = None,
@@ -61,7 +61,7 @@ def analyze(
         first = error.errors()[0]
         raise InputError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
     parsed = parse_trace(source)
-    trace = Trace(parsed, clean(source.original_question), embedder)
+    trace = Trace(parsed, clean(source.original_question), models)
     enabled = [detect for pattern, detect in _DETECTORS.items() if pattern in config.enabled_detectors]
     found = [flag for detect in enabled for flag in detect(trace)] if trace.statements else []
 
@@ -75,10 +75,10 @@ def analyze(
 
 
 def revise(
-    embedder: Embeds, report: CoherenceReport, flags: list[IncoherenceFlag], question: str, config: CoherenceConfig
+    models: TextModels, report: CoherenceReport, flags: list[IncoherenceFlag], question: str, config: CoherenceConfig
 ) -> CoherenceReport:
     """`report` with other flags, and the scores and horizon that follow from them."""
-    return _report(Trace(report.steps, clean(question), embedder), report.steps, flags, report.hints, config)
+    return _report(Trace(report.steps, clean(question), models), report.steps, flags, report.hints, config)
 
 
 def _report(

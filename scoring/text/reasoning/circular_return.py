@@ -7,12 +7,12 @@ from functools import lru_cache, partial
 import numpy as np
 
 from phigate.models.reasoning import IncoherenceFlag, IncoherenceType, Severity
-from phigate.scoring.text.reasoning.contradiction import conflicts
+from phigate.scoring.text.reasoning.contradiction import reversals
 from phigate.scoring.text.reasoning.flags import flag, ramp
-from phigate.scoring.text.reasoning.stance import RETURN, unframed
+from phigate.scoring.text.reasoning.stance import CONTRAST, RETURN, unframed
 from phigate.scoring.text.reasoning.statements import Statement
 from phigate.scoring.text.reasoning.trace import Trace
-from phigate.scoring.text.reasoning.words import is_negative, phrases, topic_words, words
+from phigate.scoring.text.words import is_negative, phrases, topic_words, words
 
 _flag = partial(flag, IncoherenceType.CIRCULAR_RETURN)
 _BECAUSE = phrases("because, since, follows from, due to")
@@ -32,19 +32,22 @@ def detect(trace: Trace) -> Iterator[IncoherenceFlag]:
 
 def _repeats(trace: Trace) -> Iterator[IncoherenceFlag]:
     seen = set(trace.question.values)
-    reversals = {conflict.later for conflict in conflicts(trace)}
+    reversing = {reversal.later for reversal in reversals(trace)}
     for later in trace.statements:
         nearest = np.argsort(-trace.similarity[later.at, : later.at], kind="stable")[:_CANDIDATES]
-        is_new = later in reversals or not all(number.value in seen or number.spelled for number in later.numbers)
+        is_new = later in reversing or not all(number.value in seen or number.spelled for number in later.numbers)
         if len(nearest) and not is_new and not _is_entry(later) and not _quotes_question(trace, later):
             confidence, at = max((_repetition(trace, trace.statements[at], later), -int(at)) for at in nearest)
             summary = "The step goes back to an earlier one and adds nothing to it."
-            yield _flag(Severity.HIGH, confidence, summary, trace.statements[-at], later)
+            severity = Severity.LOW if trace.is_about_code else Severity.HIGH
+            yield _flag(severity, confidence, summary, trace.statements[-at], later)
         seen |= later.values
 
 
 def _repetition(trace: Trace, earlier: Statement, later: Statement) -> float:
     """The confidence that `later`, which has no new number, only says `earlier` again."""
+    if _is_excused(trace, earlier, later):
+        return 0.0
     if _wording(earlier) in _wording(later) and len(later.topic - earlier.topic) <= 3 and len(_wording(earlier)) > 12:
         return 0.95 if is_negative(earlier.claim) == is_negative(later.claim) or later.computes else 0.0
     cosine = float(trace.similarity[earlier.at, later.at])
@@ -63,6 +66,15 @@ def _repetition(trace: Trace, earlier: Statement, later: Statement) -> float:
         return 0.0 if answer in later.values else ramp(cosine, 0.6 if later.values else 0.7, 0.9)
     is_reworded = len(later.topic - earlier.topic) > len(later.topic) / 2
     return ramp(cosine, _ALIKE + 0.03 if is_reworded else _ALIKE - 0.05, 0.95)
+
+
+def _is_excused(trace: Trace, earlier: Statement, later: Statement) -> bool:
+    """An answer may sum up its thinking. An agent may restate its plan, and go back to a point once it knows more."""
+    if earlier.is_thinking and not later.is_thinking:
+        return True
+    is_open = any(each.is_plan or each.code or each.text.endswith(("?", ":")) for each in (earlier, later))
+    has_turned = earlier.episode != later.episode or CONTRAST.search(later.text)
+    return not trace.is_calculation and bool(is_open or has_turned or earlier.own_words != earlier.text)
 
 
 def _is_parallel(trace: Trace, earlier: Statement, later: Statement) -> bool:

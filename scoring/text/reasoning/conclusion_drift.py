@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from functools import partial
 
 from phigate.models.reasoning import IncoherenceFlag, IncoherenceType, Severity
-from phigate.scoring.text.reasoning.contradiction import conflicts
+from phigate.scoring.text.reasoning.contradiction import reversals
 from phigate.scoring.text.reasoning.flags import flag, ramp
 from phigate.scoring.text.reasoning.ledger import key
 from phigate.scoring.text.reasoning.relevance import is_working_talk, straying
 from phigate.scoring.text.reasoning.stance import CERTAINTY, CONCLUSION, asserted
 from phigate.scoring.text.reasoning.statements import Statement
 from phigate.scoring.text.reasoning.trace import Trace
-from phigate.scoring.text.reasoning.words import phrases
+from phigate.scoring.text.words import phrases
 
 _flag = partial(flag, IncoherenceType.CONCLUSION_DRIFT)
 _NO_ANSWER = phrases(r"""
@@ -35,16 +35,17 @@ def detect(trace: Trace) -> Iterator[IncoherenceFlag]:
 
 def _off_topic(trace: Trace, conclusion: Statement, is_marked: bool) -> Iterator[IncoherenceFlag]:
     confidence, before = straying(trace)[conclusion.at], trace.statements[: conclusion.at]
+    is_all_new = len(conclusion.topic) > 2 and trace.novel_words(conclusion, *before) == conclusion.topic
     if not is_marked and not trace.is_calculation:  # an agent often ends on its next move, which is no conclusion
         confidence *= 0.6
-    elif len(conclusion.topic) > 2 and trace.novel_words(conclusion, *before) == conclusion.topic:
+    elif is_all_new and not trace.is_about_code:
         nearest = max(trace.to_question[conclusion.at], trace.similarity[conclusion.at, : conclusion.at].max())
         confidence = max(confidence, ramp(float(nearest), 0.3, 0.1) * (not is_working_talk(trace, conclusion)))
     yield _flag(Severity.CRITICAL, confidence, "The conclusion is about something other than the question.", conclusion)
 
 
 def _reversed(trace: Trace, conclusion: Statement) -> Iterator[IncoherenceFlag]:
-    for conflict in conflicts(trace):
+    for conflict in reversals(trace):
         if conflict.later is conclusion:
             summary = "The conclusion reverses what the reasoning established."
             yield _flag(Severity.CRITICAL, conflict.confidence, summary, conflict.earlier, conclusion)

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from itertools import combinations
 
-from phigate.scoring.text.reasoning.ledger import Quantity, key
+from phigate.scoring.text.reasoning.ledger import Figure, key
 from phigate.scoring.text.reasoning.statements import Statement
 from phigate.scoring.text.reasoning.trace import Trace
-from phigate.scoring.text.reasoning.words import stem, topic_words, words
+from phigate.scoring.text.words import stem, topic_words, words
 
 Sightings = Iterator[tuple[str, *tuple[Statement, ...]]]
 
@@ -15,33 +15,8 @@ _MEASURES = topic_words("""
     second minute hour day week month year mile feet foot inch yard meter km kilometer pound ounce kg kilogram gram
     gallon liter cup degree dollar
 """) | {"$"}
-_COMMON_KNOWLEDGE = {
-    0,
-    0.01,
-    0.05,
-    0.1,
-    0.25,
-    0.5,
-    1,
-    2,
-    3,
-    4,
-    5,
-    7,
-    10,
-    12,
-    16,
-    24,
-    25,
-    30,
-    31,
-    52,
-    60,
-    100,
-    365,
-    1000,
-}
-_COMMON_KNOWLEDGE |= {3.14, 180, 360, 1024, 1440, 2000, 3600, 5280}
+_COMMON_KNOWLEDGE = {0, 0.01, 0.05, 0.1, 0.25, 0.5, 1, 2, 3, 3.14, 4, 5, 7, 10, 12, 16, 24, 25, 30, 31, 52, 60, 100}
+_COMMON_KNOWLEDGE |= {180, 360, 365, 1000, 1024, 1440, 2000, 3600, 5280}
 _CONVERSIONS = (
     ("minute", "hour", {60, 0.5, 0.25, 1.5}),
     ("day", "week", {7, 5, 14}),
@@ -163,30 +138,30 @@ def other_quantity(trace: Trace) -> Sightings:
         yield "The last step does not name the quantity that the question asks for.", last
 
 
-def _distinct_givens(trace: Trace) -> list[Quantity]:
+def _distinct_givens(trace: Trace) -> list[Figure]:
     """One given of each value, less those that a sound solution may leave out."""
     distinct = {given.number.value: given for given in trace.ledger.givens if given.number.value != 1}
     return [given for given in distinct.values() if given.mentions or not _can_go_unsaid(trace, given)]
 
 
-def _can_go_unsaid(trace: Trace, given: Quantity) -> bool:
+def _can_go_unsaid(trace: Trace, given: Figure) -> bool:
     return _sets_the_scene(given) or _is_total_of_parts(trace, given) or _is_applied_silently(trace, given)
 
 
-def _sets_the_scene(given: Quantity) -> bool:
+def _sets_the_scene(given: Figure) -> bool:
     """As "after ten minutes" does. A writer who means a span to be used mostly puts it in digits."""
     before = given.statement.text[max(0, given.number.start - 20) : given.number.start]
     return given.number.spelled and given.number.kind == "plain" and bool(_AFTER.search(before))
 
 
-def _is_total_of_parts(trace: Trace, given: Quantity) -> bool:
+def _is_total_of_parts(trace: Trace, given: Figure) -> bool:
     """As the 10 in "10 bags, of which 6 bags hold sand and 4 bags salt", where the steps use the parts."""
     unit = topic_words(given.following[:20].strip().partition(" ")[0])
     parts = [q.number.value for q in trace.ledger.givens[:_MAX_TERMS] if q.mentions and unit & q.unit]
     return len(parts) > 1 and sum(parts) == given.number.value
 
 
-def _is_applied_silently(trace: Trace, given: Quantity) -> bool:
+def _is_applied_silently(trace: Trace, given: Figure) -> bool:
     """Whether a step uses what "twice" or "half" makes of another given, without showing the working."""
     factor = given.number.value
     if given.number.kind not in ("multiple", "fraction") or not factor:
@@ -195,12 +170,12 @@ def _is_applied_silently(trace: Trace, given: Quantity) -> bool:
     return any(stated.uses and key(stated.number.value) in scaled for stated in trace.ledger.stated[:_MAX_TERMS])
 
 
-def _is_small_count(given: Quantity) -> bool:
+def _is_small_count(given: Figure) -> bool:
     """A count such as "her 3 sons" often only announces a list."""
     return given.number.kind == "plain" and given.number.value <= 4
 
 
-def _needs_a_source(trace: Trace, stated: Quantity) -> bool:
+def _needs_a_source(trace: Trace, stated: Figure) -> bool:
     """False for a number that anyone knows, or that is one unwritten operation away from those in hand."""
     value = key(stated.number.value)
     if value in _COMMON_KNOWLEDGE:
@@ -213,7 +188,7 @@ def _needs_a_source(trace: Trace, stated: Quantity) -> bool:
     return not any(abs(abs(x) - value) <= 1e-5 * value for x in reachable)
 
 
-def _fractional_answer(trace: Trace) -> Quantity | None:
+def _fractional_answer(trace: Trace) -> Figure | None:
     """The last result, if it is not whole and the trace does not go on to round it."""
     for answer in trace.ledger.results[-1:]:
         value, last = answer.number.value, trace.statements[-1]
@@ -223,15 +198,15 @@ def _fractional_answer(trace: Trace) -> Quantity | None:
     return None
 
 
-def _only(quantity: Quantity, signs: str) -> bool:
+def _only(quantity: Figure, signs: str) -> bool:
     return _MAX_TERMS > len(quantity.signs) == len(quantity.operands) - 1 > 0 and set(quantity.signs) <= set(signs)
 
 
-def _is_tracked(quantity: Quantity) -> bool:
+def _is_tracked(quantity: Figure) -> bool:
     return bool(quantity.given or quantity.equation) and quantity.number.value > 2
 
 
-def _sources(quantity: Quantity) -> list[Quantity]:
+def _sources(quantity: Figure) -> list[Figure]:
     """The nearest of the quantities that it was worked out from."""
     sources = quantity.operands[:_MAX_TERMS]
     for at in range(_MAX_TERMS):
@@ -239,7 +214,7 @@ def _sources(quantity: Quantity) -> list[Quantity]:
     return sources
 
 
-def _terms(result: Quantity, signs: str) -> list[tuple[Quantity, bool]]:
+def _terms(result: Figure, signs: str) -> list[tuple[Figure, bool]]:
     """`result` expanded through one pair of inverse operations. Each term says whether it enters inverted."""
     pending, terms = [(result, False)], []
     for _ in range(_MAX_TERMS):

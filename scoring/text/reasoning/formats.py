@@ -7,6 +7,7 @@ from xml.sax.saxutils import unescape
 
 from phigate.models.errors import InputError
 from phigate.models.reasoning import ReasoningStep, TraceInput
+from phigate.scoring.text.markup import CODE_BLOCK, END_OF_THOUGHT
 
 MAX_CHARACTERS = 250_000
 MAX_STEPS = 20_000
@@ -23,6 +24,7 @@ _WRAPPER_TAG = re.compile(r"</?(?:thinking|think|reasoning|steps|answer)(?:\s[^<
 _QUOTES = {"&quot;": '"', "&apos;": "'"}
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]{0,32}m")
 _BLANK_LINE = re.compile(r"\n[ \t]*+\n")
+_LINE_END = re.compile("\n")
 
 
 def register_parser(name: str, parser: Parser) -> None:
@@ -61,12 +63,14 @@ def _refuse_past(limit: int, count: int, unit: str) -> None:
 
 
 def _detected(text: str) -> list[ReasoningStep]:
-    return _xml(text) if _STEP_TAG.search(text) or _WRAPPER_TAG.search(text) else _untagged(text)
+    prose = _without_code(text)
+    return _xml(text) if _STEP_TAG.search(prose) or _WRAPPER_TAG.search(prose) else _untagged(text)
 
 
 def _untagged(text: str) -> list[ReasoningStep]:
-    numbered = _STEP_MARK.search(text) or len(_NUMBER_MARK.findall(text)) > 1
-    if len(_HEADING.findall(text)) > (1 if numbered else 0):
+    prose = _without_code(text)
+    numbered = _STEP_MARK.search(prose) or len(_NUMBER_MARK.findall(prose)) > 1
+    if len(_HEADING.findall(prose)) > (1 if numbered else 0):
         return _markdown(text)
     if numbered:
         return _numbered(text)
@@ -74,14 +78,21 @@ def _untagged(text: str) -> list[ReasoningStep]:
 
 
 def _numbered(text: str) -> list[ReasoningStep]:
-    return _cut_at(_STEP_MARK if _STEP_MARK.search(text) else _NUMBER_MARK, text)
+    return _cut_at(_STEP_MARK if _STEP_MARK.search(_without_code(text)) else _NUMBER_MARK, text)
 
 
 def _markdown(text: str) -> list[ReasoningStep]:
-    return _cut_at(_HEADING if _HEADING.search(text) else _BULLET, text)
+    return _cut_at(_HEADING if _HEADING.search(_without_code(text)) else _BULLET, text)
 
 
 def _xml(text: str) -> list[ReasoningStep]:
+    """Where an answer follows the thinking, the thinking's steps say so in their metadata."""
+    *thought, answer = END_OF_THOUGHT.split(text, maxsplit=1)
+    thinking = [step.model_copy(update={"metadata": {"thinking": True}}) for part in thought for step in _tagged(part)]
+    return [step.model_copy(update={"index": index}) for index, step in enumerate(thinking + _tagged(answer))]
+
+
+def _tagged(text: str) -> list[ReasoningStep]:
     inner = _WRAPPER_TAG.sub("\n", text)
     if not _STEP_TAG.search(inner):
         return _untagged(unescape(inner, _QUOTES))
@@ -90,13 +101,17 @@ def _xml(text: str) -> list[ReasoningStep]:
 
 def _blocks(text: str) -> list[ReasoningStep]:
     """Blocks between blank lines or, where there is only one block, its lines."""
-    parts = _BLANK_LINE.split(text.strip())
-    return _steps((part, part) for part in (parts if len(parts) > 1 else text.split("\n")))
+    return _cut_at(_BLANK_LINE if _BLANK_LINE.search(_without_code(text).strip()) else _LINE_END, text)
 
 
 def _cut_at(marker: re.Pattern[str], text: str) -> list[ReasoningStep]:
-    marks = [(0, 0), *(match.span() for match in marker.finditer(text)), (len(text), len(text))]
+    marks = [(0, 0), *(match.span() for match in marker.finditer(_without_code(text))), (len(text), len(text))]
     return _steps((text[body:end], text[start:end]) for (start, body), (end, _) in pairwise(marks))
+
+
+def _without_code(text: str) -> str:
+    """As long as `text`. A comment or a blank line in a code block marks no step."""
+    return CODE_BLOCK.sub(lambda block: "`" * len(block[0]), text)
 
 
 def _steps(parts: Iterable[tuple[str, str]]) -> list[ReasoningStep]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from phigate.scoring.text.numbers import Number
 from phigate.scoring.text.reasoning.equations import Equation
 from phigate.scoring.text.reasoning.statements import Statement
-from phigate.scoring.text.reasoning.words import stem, topic_words
+from phigate.scoring.text.words import stem, topic_words
 
 _UNIT = re.compile(r"[ -]?(?:(?:more|less|fewer|extra|total) )?([a-z]+)(?: ([a-z]+))?", re.IGNORECASE)
 _PER = re.compile(r"(?: [a-z]+){0,3}?(?:/| per | an? | each | every )([a-z]+)", re.IGNORECASE)
@@ -17,14 +17,14 @@ _RIVALS = 8
 
 
 @dataclass(eq=False)
-class Quantity:
+class Figure:
     """A number where it first appears: given by the question, worked out by `equation`, or else just stated."""
 
     number: Number
     statement: Statement
     given: bool = False
     equation: Equation | None = None
-    operands: list["Quantity"] = field(default_factory=list)
+    operands: list["Figure"] = field(default_factory=list)
     uses: int = 0
     mentions: int = 0
 
@@ -64,14 +64,14 @@ class Calculation:
     """
 
     def __init__(self, question: list[Statement], statements: list[Statement]) -> None:
-        self.givens: list[Quantity] = []
-        self.results: list[Quantity] = []
-        self.stated: list[Quantity] = []
+        self.givens: list[Figure] = []
+        self.results: list[Figure] = []
+        self.stated: list[Figure] = []
         self.connected: set[int] = set()
-        self._by_value: defaultdict[float, list[Quantity]] = defaultdict(list)
+        self._by_value: defaultdict[float, list[Figure]] = defaultdict(list)
         for part in question:
             for number in part.numbers:
-                self._enter(Quantity(number, part, given=True), self.givens)
+                self._enter(Figure(number, part, given=True), self.givens)
         for statement in statements:
             self._read(statement)
 
@@ -86,23 +86,23 @@ class Calculation:
             sources += operands
             read.update(equation.left.numbers)
             if len(equation.right.numbers) == 1:
-                self._enter(Quantity(equation.right.numbers[0], statement, False, equation, operands), self.results)
+                self._enter(Figure(equation.right.numbers[0], statement, False, equation, operands), self.results)
         worked |= {number for e in statement.equations for number in e.right.numbers}
         sources += [self._source(n, statement) for n in statement.numbers if n not in read and n not in worked]
         known = sum(bool(s.given or (s.equation and s.statement.at in self.connected)) for s in sources)
         if known and known >= len(sources) / 2:
             self.connected.add(statement.at)
 
-    def _source(self, number: Number, statement: Statement) -> Quantity:
+    def _source(self, number: Number, statement: Statement) -> Figure:
         """The quantity that `number` refers to: one not used yet if there is one, else the latest."""
         rivals = [rival for value in (number.value, *number.parts) for rival in self._by_value[key(value)][-_RIVALS:]]
         for rival in rivals:
             rival.mentions += 1
         if not rivals:
-            return self._enter(Quantity(number, statement), self.stated)
+            return self._enter(Figure(number, statement), self.stated)
         return min(reversed(rivals), key=lambda rival: (rival.uses > 0, rival.number.value != number.value))
 
-    def _enter(self, quantity: Quantity, book: list[Quantity]) -> Quantity:
+    def _enter(self, quantity: Figure, book: list[Figure]) -> Figure:
         if not is_label(quantity):
             book.append(quantity)
         for value in _forms(quantity):
@@ -110,7 +110,7 @@ class Calculation:
         return quantity
 
 
-def is_label(quantity: Quantity) -> bool:
+def is_label(quantity: Figure) -> bool:
     """Whether it names something, as in "horse #2", "3 pm" or "the 1959 penny", and so is not there to be used."""
     number = quantity.number
     if quantity.equation or number.kind != "plain":
@@ -137,7 +137,7 @@ def _collapsed(equations: list[Equation]) -> list[Equation]:
     return chains
 
 
-def _forms(quantity: Quantity) -> set[float]:
+def _forms(quantity: Figure) -> set[float]:
     """The ways in which a solution may write a quantity: 25% as 0.25, 0.75, 1.25 or a division by 4."""
     number, value = quantity.number, quantity.number.value
     forms = {value, *(part for part in number.parts if part != 1)}

@@ -5,13 +5,13 @@ from functools import partial
 
 from phigate.models.reasoning import IncoherenceFlag, IncoherenceType, Severity
 from phigate.scoring.text.reasoning import bookkeeping
-from phigate.scoring.text.reasoning.contradiction import conflicts
+from phigate.scoring.text.reasoning.contradiction import reversals
 from phigate.scoring.text.reasoning.flags import flag, ramp
 from phigate.scoring.text.reasoning.relevance import is_working_talk
 from phigate.scoring.text.reasoning.stance import CONCLUSION, DIGRESSION, PREMISE, asserted
 from phigate.scoring.text.reasoning.statements import Statement
 from phigate.scoring.text.reasoning.trace import Trace
-from phigate.scoring.text.reasoning.words import phrases
+from phigate.scoring.text.words import phrases
 
 _flag = partial(flag, IncoherenceType.PREMISE_ABANDONMENT)
 _DISMISSAL = phrases(r"""
@@ -41,8 +41,8 @@ def detect(trace: Trace) -> Iterator[IncoherenceFlag]:
             )
             yield _flag(Severity.HIGH, confidence, _UNUSED, statement, trace.statements[-1])
     yield from _dismissed(trace)
-    for premise, later, confidence in conflicts(trace):
-        if PREMISE.search(premise.text):
+    for premise, later, confidence, _ in reversals(trace):
+        if PREMISE.search(premise.own_words) and not premise.code:
             yield _flag(Severity.HIGH, confidence, "A later step goes against the premise.", premise, later)
     yield from bookkeeping.flags(trace, IncoherenceType.PREMISE_ABANDONMENT)
 
@@ -71,7 +71,9 @@ def _unused_in_sum(trace: Trace, premise: Statement) -> float:
 
 def _unused_in_prose(trace: Trace, premise: Statement) -> float:
     """Elsewhere it is used when a later step shares its own words or numbers, or is close to it in meaning."""
-    if not PREMISE.search(premise.text) or len(premise.topic) < 2 or premise.at == len(trace.statements) - 2 > 0:
+    if not PREMISE.search(premise.own_words) or len(premise.topic) < 2 or premise.at == len(trace.statements) - 2 > 0:
+        return 0.0
+    if trace.is_about_code:  # the command that follows may be what uses it
         return 0.0
     later = trace.statements[premise.at + 1 :]
     own = trace.novel_words(premise) or premise.topic
@@ -84,6 +86,6 @@ def _unused_in_prose(trace: Trace, premise: Statement) -> float:
 
 def _dismissed(trace: Trace) -> Iterator[IncoherenceFlag]:
     for statement in trace.statements:
-        if asserted(_DISMISSAL, statement.text) and not _REASON.search(statement.text):
+        if asserted(_DISMISSAL, statement.own_words) and not _REASON.search(statement.text):
             confidence = 0.75 if trace.is_calculation or PREMISE.search(statement.text) else 0.4
             yield _flag(Severity.HIGH, confidence, "A premise is set aside with no reason given.", statement)

@@ -5,6 +5,7 @@ close to them. A statement strays as far as it is unlike the thread and brings w
 several sentences cannot vouch for itself, because none of them is in the thread.
 """
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from phigate.scoring.text.reasoning.stance import DIGRESSION
 from phigate.scoring.text.reasoning.statements import Statement
 from phigate.scoring.text.reasoning.trace import Trace, once_per_trace
-from phigate.scoring.text.reasoning.words import count_method_words
+from phigate.scoring.text.words import count_method_words, phrases
 
 _ON_QUESTION = 0.3
 _CLOSE = 0.45
@@ -21,11 +22,15 @@ _HOPS = 3
 _WORKING_TALK = (
     "Let me work through the problem step by step.",
     "Now move on to the next part of the calculation.",
+    "First write down the given facts and define the variables.",
     "Let me check that the result makes sense.",
     "I should confirm this with the user before I proceed.",
     "The tool returned an error, so I need to try another approach.",
 )
 _LIKE_WORKING_TALK = 0.33
+_WIDENS = phrases("also, additionally, in addition, as well, furthermore, moreover, in general")
+# "The request has…" speaks of something in the writer's view, which the trace need not have named before.
+_KNOWN_SUBJECT = re.compile(r"(?:The|They|It|This) [a-z]")
 
 
 @once_per_trace
@@ -48,8 +53,10 @@ def is_working_talk(trace: Trace, statement: Statement) -> bool:
     """Whether it is about the work itself, as in "let me check that", which belongs in any trace."""
     if any(not number.spelled for number in statement.numbers):
         return False
+    if trace.is_calculation and _WIDENS.search(statement.text) and len(statement.topic) > 1:
+        return False
     is_like = _like_working_talk(trace)[statement.at] >= _LIKE_WORKING_TALK
-    return bool(is_like) or count_method_words(statement.claim) >= max(2, len(statement.topic))
+    return bool(is_like) or count_method_words(statement.claim) >= max(2, 2 * len(statement.topic) - 2)
 
 
 @once_per_trace
@@ -66,11 +73,15 @@ def _confidence(trace: Trace, statement: Statement, novel: int, closeness: float
         limit = 0.2 + 0.1 * is_foreign if _takes_part(trace, statement) else 0.3 + 0.06 * min(novel, 5)
     else:
         limit = 0.06 + 0.025 * min(novel, 5) - (0.1 if novel < len(statement.topic) else 0)
-        if _breaks_focus(trace, statement, novel):
+        if trace.is_about_code:
+            limit -= 0.15
+        elif _KNOWN_SUBJECT.match(statement.text):
+            limit -= 0.1
+        elif _breaks_focus(trace, statement, novel):
             limit = _CLOSE
     if DIGRESSION.search(statement.text):
         limit += 0.3
-    elif is_working_talk(trace, statement):
+    elif is_working_talk(trace, statement) or (not trace.is_calculation and (statement.is_plan or statement.code)):
         return 0.0
     return min(0.95, max(0.0, 0.5 + 3 * (limit - closeness)))
 
@@ -100,6 +111,8 @@ def _answers_to_question(trace: Trace, statement: Statement) -> bool:
         return True
     if trace.is_calculation:
         return _takes_part(trace, statement)
+    if statement.is_plan or statement.code:  # an agent's next move need not sound like its goal
+        return True
     return bool(shared) or bool(trace.to_question[statement.at] >= _ON_QUESTION)
 
 

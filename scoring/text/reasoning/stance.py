@@ -2,7 +2,7 @@
 
 import re
 
-from phigate.scoring.text.reasoning.words import phrases
+from phigate.scoring.text.words import GRAMMAR, phrases
 
 HEDGE = phrases(r"""
     maybe, perhaps, possibl[ey], probabl[ey], presumably, apparently, arguably, conceivably, plausibl[ey],
@@ -55,6 +55,24 @@ EVIDENCE = phrases(r"""
     confirms, according to, by definition, by induction, by the \w+ theorem
 """)
 
+INTENT = phrases(r"""
+    (?:i|we)(?:'ll| will| shall| can| should| must| need to| have to| want to| plan to),
+    (?:i|we)(?:'m|'re| am| are) \w+ing, let(?:'s| us| me), ^(?:next|plan|todo)
+""")
+
+# An order or a note to oneself, such as "Run the tests" or "Checking the logs".
+ORDER = re.compile(rf"(?i)(?!(?:{'|'.join(sorted(GRAMMAR))}) )[a-z]+ (?:the|an?|that) ")
+
+# The writer has acted, has seen a result, or takes something back.
+NEWS = phrases(r"""
+    ^(?:ah|aha|oh|oops|hmm+|after), this time, wait(?=[,.!:]), actually, i was wrong, my mistake,
+    correction, on second thought, scratch that, turn(?:s|ed) out, re-?(?:ran|run\w*|checked|tried), again,
+    (?:i|we)(?:'ve| have)?(?: just| then| now| already)? (?:\w+(?<!e)ed|ran|made|found|saw|see|misread|wrote|took),
+    (?:new|latest|second) (?:\w+ )?(?:run|results?|output|logs?|check|attempt)
+""")
+
+CONTRAST = phrases("^but, ^however, ^yet")
+
 PREMISE = phrases(r"""
     assum(?:e|es|ed|ing|ptions?), suppos(?:e|ing), presum(?:e|ing), given that, ^given, premises?, provided that,
     let(?:'s| us) say, ^say, ^imagine, stipulat\w+, note that, ^note, (?:keep|bear|keeping|bearing) in mind,
@@ -73,7 +91,8 @@ CONCLUSION = phrases(r"""
 
 DIGRESSION = phrases(r"""
     by the way, incidentally, speaking of, interesting(?:ly)?, fun fact, reminds? (?:me|us), aside, side note,
-    tangent\w*, unrelated, separately, digress\w*, off[- ]topic, while (?:we|i)(?:'re|'m| are| am) (?:at|on|here),
+    tangent\w*, ^unrelated, unrelated (?:note|topic|to this), ^separately, digress\w*, off[- ]topic,
+    while (?:we|i)(?:'re|'m| are| am) (?:at|on|here),
     on (?:another|a different|a related) (?:note|topic|subject), history of, historically, did you know,
     come to think, more broadly,
     (?:let me|let's|let us|we (?:should|could|might)) (?:also )?(?:discuss|explore|talk about),
@@ -89,7 +108,7 @@ RETURN = phrases(r"""
     like i said, ^recall, ^remember, ^repeating
 """)
 
-_NEGATED = re.compile(r"(?:\bnot|n['’]t|\bcannot|\bhardly|\bfar from|\bmake|\bif|\balmost|\bno)(?: \w+){0,3} ?\Z", re.I)
+_NEGATED = re.compile(r"(?:n['’]t|\b(?:not?|cannot|hardly|far from|make|to be|if|almost))(?: \w+){0,3} ?\Z", re.I)
 _FRAMES = (CERTAINTY, HEDGE, EMPHASIS, PREMISE, CONCLUSION, RETURN)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phigate.models.reasoning import ReasoningStep
-from phigate.scoring.text.models import Embeds
+from phigate.scoring.text.markup import CODE_BLOCK
+from phigate.scoring.text.models import TextModels
 from phigate.scoring.text.reasoning.ledger import Calculation
 from phigate.scoring.text.reasoning.statements import Statement, read_statements
 
@@ -22,11 +23,12 @@ _ASKS_QUANTITY = re.compile(r"\b(?:how (?!do|can|should|to)\w+|what|calculate|co
 class Trace:
     """The sentences of the steps and of the question. Nothing is embedded until a detector asks for a similarity."""
 
-    def __init__(self, steps: Sequence[ReasoningStep], question: str, embedder: Embeds) -> None:
-        self.embedder = embedder
-        self.statements = read_statements([(step.index, step.text) for step in steps])
+    def __init__(self, steps: Sequence[ReasoningStep], question: str, models: TextModels) -> None:
+        self.models = models
+        self.statements = read_statements(steps)
         self.question = Statement(-1, -1, question.strip())
-        self.question_parts = read_statements([(-1, question)])
+        self.question_parts = read_statements([ReasoningStep(index=-1, text=question)])
+        self._quotes_code = any(CODE_BLOCK.search(step.text) for step in steps)
         self.readings: dict[object, Any] = {}
 
     @cached_property
@@ -51,6 +53,11 @@ class Trace:
         needed = 1 if _ASKS_QUANTITY.search(self.question.text) else max(2, len(ledger.stated))
         return from_question >= needed and len(ledger.stated) <= 3 * from_question + 2
 
+    @cached_property
+    def is_about_code(self) -> bool:
+        """Whether it quotes code or names files. Its steps then rest on much that the trace does not hold."""
+        return self._quotes_code or any(statement.code for statement in self.statements)
+
     def novel_words(self, statement: Statement, *others: Statement) -> frozenset[str]:
         """The topic words of `statement` that are in neither the question nor `others`."""
         return statement.topic.difference(self.question.topic, *(other.topic for other in others))
@@ -71,13 +78,13 @@ class Trace:
 
     @cached_property
     def _vectors(self) -> NDArray[np.float32]:
-        return self.embedder.embed([statement.gist[:_EMBEDDED_CHARACTERS] for statement in self.statements])
+        return self.models.embedder.embed([statement.gist[:_EMBEDDED_CHARACTERS] for statement in self.statements])
 
     def cosines_to(self, text: str) -> NDArray[np.float32]:
         """The cosine between each statement and `text`."""
         if not text:
             return np.zeros(len(self.statements), np.float32)
-        cosines: NDArray[np.float32] = self._vectors @ self.embedder.embed([text])[0]
+        cosines: NDArray[np.float32] = self._vectors @ self.models.embedder.embed([text])[0]
         return cosines
 
 

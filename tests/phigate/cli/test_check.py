@@ -27,10 +27,26 @@ def test_a_file_saved_on_windows_gives_the_same_report_as_stdin(tmp_path):
 
 
 def test_options_reach_the_analysis():
-    usual = json.loads(check("--json", stdin=TRACE).stdout)
-    lenient = json.loads(check("--json", "-s", "0", "--no-horizon", stdin=TRACE).stdout)
+    trace = "The release might be at fault. The release is without any doubt at fault."
+    usual = json.loads(check("--json", stdin=trace).stdout)
+    lenient = json.loads(check("--json", "-s", "0", "--no-horizon", stdin=trace).stdout)
     assert lenient["horizon"] is None
     assert lenient["overall_score"] > usual["overall_score"]
+
+
+@pytest.mark.parametrize(
+    "trace", [{"question": "What is 2 + 2?", "steps": ["Add.", "2 + 2 = 5"]}, ["Add.", "2 + 2 = 5"]]
+)
+def test_json_is_read_as_its_steps_and_not_as_prose(trace):
+    report = json.loads(check("--json", stdin=json.dumps(trace, indent=2)).stdout)
+    assert ([step["text"] for step in report["steps"]], report["is_coherent"]) == (["Add.", "2 + 2 = 5"], False)
+
+
+def test_the_verdict_sets_the_exit_status_when_asked_to():
+    right, wrong = (json.dumps({"steps": [f"2 + 2 = {total}"]}) for total in (4, 5))
+    assert [check("--exit-code", stdin=trace).exit_code for trace in (right, wrong)] == [0, 1]
+    batches = ([right, right], [wrong, right], [wrong, "{"])
+    assert [check("--exit-code", "--batch", stdin="\n".join(lines)).exit_code for lines in batches] == [0, 1, 2]
 
 
 def test_markup_and_escape_codes_in_a_trace_stay_text():
@@ -55,8 +71,11 @@ def test_a_bad_line_in_a_batch_loses_no_other():
         ([], "a" * 5_000_000, "bytes"),
         (["-s", "nan"], TRACE, "sensitivity"),
         (["-f", "yaml"], TRACE, "unknown trace format"),
+        ([], '{"steps": ["a"]}\n{"steps": ["b"]}', "use --batch"),
+        ([], '{"step": ["a"]}', "steps: Field required"),
+        ([], '{"steps": ["a",]}', "trailing comma"),
     ],
-    ids=["empty", "utf-16", "huge", "nan", "format"],
+    ids=["empty", "utf-16", "huge", "nan", "format", "json lines", "misspelt key", "broken json"],
 )
 def test_bad_input_exits_2_and_names_the_cause(arguments, stdin, cause):
     result = check(*arguments, stdin=stdin)

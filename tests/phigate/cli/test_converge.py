@@ -61,3 +61,8 @@ def test_several_lines_without_batch_get_the_hint():
 
 def test_the_method_can_be_chosen():
     assert json.loads(converge(DISAGREE, "--json", "--method", "opening").stdout)["disagreements"] == []
+
+
+def test_the_verdict_sets_the_exit_status_when_asked_to():
+    assert [converge(answers, "--exit-code").exit_code for answers in (AGREE, DISAGREE)] == [0, 1]
+    assert converge(f"{DISAGREE}\n{AGREE}", "--exit-code", "--batch").exit_code == 1

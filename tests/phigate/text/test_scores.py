@@ -4,6 +4,7 @@ import sys
 
 from phigate import analyze, compute_coherence_score
 from phigate.models.text import TextRequest, TextScores
+from phigate.text.model_files import locate_model
 from phigate.text.scores import score_text
 
 GOAL = "Cancel the customer's flight reservation"
@@ -24,6 +25,11 @@ def test_reasoning_and_alternatives_get_their_scorers_results():
     assert scores.convergence == compute_coherence_score(alternatives).score < 0.6
 
 
+def test_a_confident_critical_flag_is_passed_on_without_the_words_of_the_reasoning():
+    scores = score_text(TextRequest(None, "refund", "1. Two seats were paid for.\n2. The refund is 2 * $187 = $474."))
+    assert (scores.flaw, scores.flaw_confidence) == ("numeric error in step 2", 0.9)
+
+
 def test_absent_inputs_have_no_score():
     assert score_text(TextRequest(" ", "cancel", "", ("only one",))) == TextScores()
 
@@ -41,3 +47,17 @@ def test_a_missing_model_matters_only_to_actions_with_text(tmp_path):
     environment = os.environ | {"PHIGATE_MODEL_DIR": str(tmp_path)}
     printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
     assert printed.startswith(f"None the model folder {tmp_path} has no")
+
+
+def test_only_reasoning_and_alternatives_need_the_entailment_model(tmp_path):
+    for name, path in locate_model().items():
+        (tmp_path / name).symlink_to(path)
+    program = (
+        "from phigate.text.scores import *\n"
+        "for text in [(), ('It is done.',), (None, ('Yes', 'No'))]:\n"
+        "    print(score_text(TextRequest('goal', 'a', *text)).error)"
+    )
+    environment = os.environ | {"PHIGATE_MODEL_DIR": str(tmp_path)}
+    call, *others = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True).splitlines()
+    assert call == "None"
+    assert ["has no nli-deberta-v3-xsmall" in error for error in others] == [True, True]

@@ -25,7 +25,6 @@ CONFLICTS = {
         ("I recommend merging it.", "I recommend against merging it."),
         ("Use Redis, not Postgres.", "Use Postgres, not Redis."),
         ("It costs 3 * 4 = 12. We can afford it.", "It costs 3 * 4 = 12. We cannot afford it."),
-        ("My advice is to sell. Hope this helps!", "My advice is to buy. Hope this helps!"),
     ],
     "roles": [
         ("Copy it from staging to production.", "Copy it from production to staging."),
@@ -35,6 +34,7 @@ CONFLICTS = {
     ],
     "choice": [
         ("Paris", "London"),
+        ("My advice is to sell. Hope this helps!", "My advice is to buy. Hope this helps!"),
         ("It is due on 2024-03-05.", "It is due on 2024-04-05."),
         ("Refund $50.", "Charge $50."),
         ("Send 3 * 4 = 12 dollars to Alice.", "Send 3 * 4 = 12 dollars to Bob."),
@@ -71,6 +71,8 @@ AGREEMENTS = [
     ("Maria is taller than John.", "John is shorter than Maria."),
     ("Fly from Boston to Denver.", "Fly to Denver from Boston."),
     ("Back up before migrating.", "Migrate after backing up."),
+    ("The hymn was written by Thomas O. Chisholm.", "Thomas Chisholm wrote the hymn."),
+    ("<think>Could it be 12? No.</think>The answer is 14.", r"The answer is \( \boxed{14} \)."),
     ("Paris", "The capital of France is Paris."),
     ("Errors rose. So roll the release back.", "Revert the release. It broke checkout."),
 ]
@@ -96,7 +98,7 @@ def test_premises_that_differ_in_a_detail_cost_only_a_little():
 
 
 def test_a_third_answer_overrules_a_conflict_that_is_only_one_of_wording():
-    outputs = ["The test is flaky.", "That test fails intermittently."]
+    outputs = ["The test is flaky.", "The test sometimes passes."]
     assert compute_coherence_score(outputs).disagreements
     assert not compute_coherence_score([*outputs, "The test passes sometimes and fails at other times."]).disagreements
 

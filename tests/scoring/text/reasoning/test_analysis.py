@@ -51,6 +51,18 @@ def test_the_overall_score_is_the_weighted_mean_of_the_pattern_scores():
     assert {pattern for pattern, score in scores.items() if score < 1} == {flag.type for flag in report.flags}
 
 
+def test_one_confident_critical_flag_makes_a_trace_incoherent_whatever_the_mean():
+    report = analyze(
+        "The tests are failing on main. We must not deploy while tests fail. "
+        "The tests are passing, so I will deploy now."
+    )
+    assert "contradiction" in {flag.type for flag in report.critical_flags}
+    assert report.overall_score >= 0.7
+    assert not report.is_coherent
+    doubtful = [flag.model_copy(update={"confidence": 0.55}) for flag in report.flags]
+    assert report.model_copy(update={"flags": doubtful}).is_coherent
+
+
 def test_only_enabled_detectors_flag_and_score():
     report = wandering(enabled_detectors={IncoherenceType.SCOPE_CREEP})
     assert {flag.type for flag in report.flags} == set(report.pattern_scores) == {"scope_creep"}
@@ -58,7 +70,8 @@ def test_only_enabled_detectors_flag_and_score():
 
 
 def test_a_higher_sensitivity_never_raises_the_score():
-    scores = [wandering(sensitivity=tenths / 10).overall_score for tenths in range(11)]
+    steps = ["The release might be at fault.", "The release is without any doubt at fault."]
+    scores = [analyze(steps=steps, config=CoherenceConfig(sensitivity=n / 10)).overall_score for n in range(11)]
     assert scores == sorted(scores, reverse=True)
     assert scores[0] > scores[-1]
 

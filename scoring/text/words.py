@@ -7,7 +7,7 @@ _WORD = re.compile(r"[^\W\d_]\w*+(?:['’][a-z]{1,2}\b)?")
 _ENDING = re.compile(r"(?:(?<=...)(?:ies|ied|ing|est|ed|er|es|ly)|(?<=..[^s])s)\Z")
 _NEGATION = re.compile(r"\b(?:not(?! only)|no|never|cannot|none|neither)\b|n['’]t\b", re.IGNORECASE)
 
-_GRAMMAR = """
+_GRAMMAR_WORDS = """
     a an the this that these those it its he she they them him his her hers their we us our i me my you your who whom
     whose which what when where why how there here is are was were be been being am do does did done have has had having
     will would shall should can could may might must and or but nor not no so if then than as at by for from in into of
@@ -31,7 +31,8 @@ _METHOD = frozenset(
     for root in _METHOD_ROOTS.split()
     for form in (root, f"{root}s", f"{root}ly", f"{root}ing", *(root.removesuffix("e") + end for end in ("ed", "ing")))
 ) | {"times", "found", "multiplied", "verified"}
-_EMPTY = _METHOD | set(_GRAMMAR.split())
+GRAMMAR = frozenset(_GRAMMAR_WORDS.split())
+_EMPTY = _METHOD | GRAMMAR
 
 
 def words(text: str) -> list[str]:
