@@ -19,6 +19,7 @@ from phigate.models.policy.cel.sizes import (
     MEMBER,
     OUT_OF_CEL,
     VALUE,
+    Fields,
     Measured,
     Size,
     either,
@@ -148,8 +149,7 @@ def _result_of(name: str, args: list[Size]) -> Size:
 def _outlined(outline: Outline, most: int, longest: int) -> Size:
     """A bound on a result whose lists hold at most `most` items."""
     if isinstance(outline, dict):
-        fields = [_outlined(inner, most, longest) for inner in outline.values()]
-        return _holding(len(fields) + 1, [*fields, text(longest), *(text(16) for _ in fields)])
+        return Fields({key: _outlined(inner, most, longest) for key, inner in outline.items()})
     if isinstance(outline, list):
         item = _outlined(outline[0], most, longest)
         return Size(most, 0, VALUE + most * item.weight, [item])

@@ -68,6 +68,17 @@ class Either(Size):
         return either(*(size.part(key) for size in self._within))
 
 
+class Fields(Size):
+    """A bound on a map whose keys are known, with one more entry that may hold a copy of a field."""
+
+    __slots__ = ()
+
+    def __init__(self, fields: dict[str, Size]) -> None:
+        parts = [*fields.values(), text(max(size.chars for size in fields.values())), *map(text, map(len, fields))]
+        super().__init__(len(fields) + 1, 0, VALUE + sum(part.weight for part in parts), parts)
+        self._parts.update(fields.items())
+
+
 class Measured(Size):
     """A bound on a value that is known to be one of `values`. What lies inside them is measured only if it is used."""
 

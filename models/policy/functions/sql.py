@@ -1,5 +1,6 @@
 """`sql(s)`: the statements in a piece of SQL, read by sqlglot."""
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -18,7 +19,8 @@ DIALECTS = (
 DEEPEST, LONGEST_NAME = 20, 256
 _ALIASES = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "sqlserver": "tsql"}
 _COMMONEST = tuple(map(Dialect.get_or_raise, ("postgres", "mysql")))
-_PER_CHARACTER, _PER_STEP = 1500, 25_000
+_PER_CHARACTER, _PER_SIGN, _PER_STEP = 1000, 8000, 25_000
+_SIGN = re.compile(r"[^A-Za-z ]| +")
 _OPENING = {TokenType.L_PAREN: 1, TokenType.L_BRACKET: 1, TokenType.L_BRACE: 1, TokenType.CASE: 1}
 _NESTING = _OPENING | dict.fromkeys((TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE, TokenType.END), -1)
 _CHANGES: tuple[type[exp.Expr], ...] = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
@@ -87,6 +89,7 @@ def _metered(parser: type[Any]) -> type[Any]:
 
 def _statements(source: str, dialect: Dialect, depth: int = 0) -> list[dict[str, Any]]:
     current_meter().charge(200_000 + _PER_CHARACTER * len(source) + _PER_STEP * source.count(";"))
+    current_meter().charge(_PER_SIGN * len(_SIGN.findall(source)))
     try:
         tokens = dialect.tokenize(source)
         _require_shallow(tokens, depth)

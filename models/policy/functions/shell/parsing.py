@@ -13,7 +13,7 @@ from tree_sitter import Language, Node, Parser
 
 from phigate.models.policy.cel.meter import TooCostly, current_meter
 
-LONGEST = 65_536
+LONGEST = 32_768
 SPACER = "\v"
 """Put between a newline and a backslash, which the grammar would join into one word."""
 
@@ -24,7 +24,9 @@ _BEFORE_BACKSLASH = re.compile(rb"(?<!\\)\n(?=\\)")
 _STAND_IN = "\ue00f".encode()
 _QUOTED = ("string", "string_content", "raw_string", "ansi_c_string")
 _SIGNS = b"|&;(){}[]$`<>"
-_CHUNK, _PER_CHUNK, _PER_SIGN, _PER_DOCUMENT = 64, 20_000, 8000, 20_000
+_CHUNK, _PER_CHUNK, _PER_SIGN, _PER_DOCUMENT = 64, 20_000, 15_000, 20_000
+_PER_PAIR_OF_PIPES = 60
+"""To recover from an error after a long pipeline, the parser takes time and memory by the square of its length."""
 
 
 class HereDocument(NamedTuple):
@@ -129,6 +131,7 @@ def _parsed(source: bytes) -> Node:
         raise ValueError(f"a command line is at most {LONGEST} bytes, apart from its here-documents")
     meter, refusals = current_meter(), []
     meter.charge(_PER_SIGN * (1 + len(source) - len(source.translate(None, _SIGNS))))
+    meter.charge(_PER_PAIR_OF_PIPES * source.count(b"|") ** 2)
 
     def read(offset: int, _: object) -> bytes:
         try:
