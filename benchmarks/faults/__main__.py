@@ -48,7 +48,8 @@ def main(faults, kinds, keep, **options):
         with LocalCluster(folder / "kafka", config=BROKER_CONFIG) as cluster:
             run = harness.run(cluster, Connection(cluster.address), folder, faults=plan, report=report, **options)
         counts = {**dataclasses.asdict(run.verdict), "fenced": run.fenced}
-        result = {"counts": counts, "faults": [fault._asdict() for fault in run.faults]}
+        spent, done = counts.pop("fleet_limit_spent"), [fault._asdict() for fault in run.faults]
+        result = {"counts": counts, "fleet_limit_spent": spent, "faults": done}
         (folder / "result.json").write_text(json.dumps(result))
     click.echo(summarise([result]))
     raise SystemExit(1 if run.verdict.violations else 0)

@@ -19,7 +19,7 @@ class Verdict:
     actions: int
     allowed: int
     actions_during_halts: int
-    fleet_limit_spent: int
+    fleet_limit_spent: float
     extra_copies: int
     state_records: int
     missing_decisions: int

@@ -14,6 +14,7 @@ def summarise(results):
         for fault in result["faults"]:
             by_kind[fault["kind"]].append(fault)
     lines = [f"{name.replace('_', ' '):26}{count:>9,}" for name, count in counts.items()]
+    lines.append(f"{'fleet limit spent, least':26}{min(result['fleet_limit_spent'] for result in results):>9.0%}")
     lines += ["", f"{'stall, in seconds':18}{'faults':>8}{'median':>8}{'longest':>9}   after the move: median, longest"]
     for kind, faults in sorted(by_kind.items()):
         stalls = [fault["stall"] for fault in faults]
