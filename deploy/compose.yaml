@@ -68,6 +68,7 @@ services:
       worker: {condition: service_healthy}
     environment:
       PHIGATE_BROKER: kafka:19092
+      PHIGATE_DESK: ${PHIGATE_DESK:-http://127.0.0.1:6066}
       PHIGATE_WEBHOOK: ${PHIGATE_WEBHOOK:-}
       PHIGATE_WEBHOOK_SECRET: ${PHIGATE_WEBHOOK_SECRET:-}
 

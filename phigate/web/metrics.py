@@ -38,7 +38,9 @@ class Metrics(Collector):
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._decisions = {"allowed": 0, "blocked": 0}
-        self._alerts = Counter(dict.fromkeys(("band", "violation", "lease", "bypass"), 0))
+        self._alerts = Counter(
+            dict.fromkeys(("ask", "band", "violation", "lease", "late", "bypass", "halt", "resume"), 0)
+        )
         self.requests: Counter[tuple[str, int]] = Counter()
         self._registry = prometheus.CollectorRegistry()
         self._latency = prometheus.Histogram(

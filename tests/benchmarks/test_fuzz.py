@@ -9,7 +9,15 @@ import pytest
 
 from benchmarks.fuzz.oracle import objection
 
-PAYMENT = {"type": "action", "world": "w", "id": "a", "session": "s", "agent": "a", "name": "pay", "args": {"amount": 5}}
+PAYMENT = {
+    "type": "action",
+    "world": "w",
+    "id": "a",
+    "session": "s",
+    "agent": "a",
+    "name": "pay",
+    "args": {"amount": 5},
+}
 
 
 def test_no_mutated_or_costly_input_crashes_the_gate_or_is_wrongly_allowed():

@@ -134,3 +134,13 @@ async def test_a_password_in_netrc_is_not_sent_to_a_receiver(connection, receive
     async with relaying(connection, receiver) as delivered:
         await delivered(one)
     assert "Authorization" not in receiver.requests[0].headers
+
+
+async def test_it_goes_on_when_the_topic_is_deleted_and_created_again(connection, topics, receiver):
+    before, after = [alert() for _ in range(3)], alert()
+    await publish(connection, *before)
+    async with relaying(connection, receiver) as delivered:
+        await delivered(before[-1])
+        await asyncio.to_thread(topics.administer, lambda admin: admin.delete_topics([topics.names.alerts]))
+        await publish(connection, after)
+        assert await delivered(after) == ids(*before, after)
