@@ -1,4 +1,4 @@
-"""A short, seeded part of the fuzz benchmark. Its limits on time and memory are left to the benchmark, but for the caps."""
+"""A short, seeded part of the fuzz benchmark. It runs under the caps, and leaves the finer costs to the benchmark."""
 
 import json
 import subprocess
