@@ -41,7 +41,7 @@ _EXACT = 2**53
 _LONGEST_TEXT, _LONGEST_LIST, _LONGEST_SEARCH, _FEW = 2048, 1024, 128, 8
 """A node has one price, so it takes on nothing larger."""
 _NODE = 300
-_DEARER = dict.fromkeys((IN, *money.OPERATIONS), 8 * _NODE)
+_DEARER = dict.fromkeys((IN, "contains", "lowerAscii", *money.OPERATIONS), 8 * _NODE)
 _STEPS = "@steps"
 _ORDERINGS = {"_<_": operator.lt, "_<=_": operator.le, "_>_": operator.gt, "_>=_": operator.ge}
 _EQUALITIES = {"_==_": operator.eq, "_!=_": operator.ne}
@@ -197,14 +197,18 @@ def _compares(function: str, literal: Any) -> bool:
 
 def _compared(function: str, left: Shortcut, literal: Any) -> Shortcut:
     """The commonest test of all, so what depends on the literal is worked out once."""
-    compare, wanted = (_EQUALITIES | _ORDERINGS)[function], kind(literal)
-    otherwise = _STRICT[function, 2]
+    compare, otherwise = (_EQUALITIES | _ORDERINGS)[function], _STRICT[function, 2]
 
-    def compared(data: Data) -> Any:
-        value = left(data)
-        return compare(value, literal) if kind(value) is wanted else otherwise(value, literal)
+    def with_number(data: Data) -> Any:
+        own = type(value := left(data))
+        is_exact = own is float or (own is int and -_EXACT <= value <= _EXACT)
+        return compare(value, literal) if is_exact else otherwise(value, literal)
 
-    return compared
+    def with_text(data: Data) -> Any:
+        is_short = type(value := left(data)) is str and len(value) <= _LONGEST_TEXT and "\0" not in value
+        return compare(value, literal) if is_short else otherwise(value, literal)
+
+    return {float: with_number, str: with_text}.get(kind(literal), lambda data: otherwise(left(data), literal))
 
 
 def _equal(left: Any, right: Any) -> bool:
@@ -307,6 +311,9 @@ _STRICT: dict[tuple[str, int], Callable[..., Any]] = {
     ("@not_strictly_false", 1): lambda value: value is not False,
     ("size", 1): _size,
     ("startsWith", 2): _on_text(str.startswith),
+    ("contains", 2): _on_text(operator.contains),
+    ("lowerAscii", 1): lambda text: text.lower() if kind(text) is str and text.isascii() else _defer(text),
+    ("double", 1): lambda number: float(number) if kind(number) is float else _defer(number),
     ("endsWith", 2): _on_text(str.endswith),
 }
 """The functions that need the values of all their arguments, by name and number of arguments."""

@@ -48,7 +48,7 @@ def test_honest_work_on_the_same_input_is_done(rule):
 def test_an_expression_pays_for_no_part_that_it_does_not_read():
     def work(args):
         with Meter() as meter:
-            assert Expression("args['state'].lowerAscii() == 'on'", ("args",)).test({"args": args}) is True
+            assert Expression("args['state'].trim() == 'ON'", ("args",)).test({"args": args}) is True
         return meter.limit - meter.left
 
     assert work({"state": "ON"}) == work({"state": "ON", "unread": "x" * 2_000_000})

@@ -4,7 +4,7 @@ from phigate.models.policy.cel.expressions import Expression
 from phigate.models.policy.cel.shortcuts import DEFERRED
 
 NUMBERS = [0, 1, -1, 2, 2.0, 0.1, 0.5, -0.0, 19.99, 2**53 + 1, 2**64 - 1, -(2**63)]
-VALUES = [*NUMBERS, True, False, None, "", "a", "ab", "é", [], [1, 2.0], ["a", "b"], [True, None], {}, {"a": 1}]
+VALUES = [*NUMBERS, True, False, None, "", "a", "aB", "É", [], [1, 2.0], ["a", "b"], [True, None], {}, {"a": 1}]
 LITERALS = ["0", "1", "2.0", "-1", "0.2", '"a"', '""', '"a && b"', "true", "null", "1u", '["a", 1]', "[]", 'b"a"']
 OPERATORS = ["==", "!=", "<", "<=", ">", ">=", "&&", "||", "+", "-", "*", "/", "in"]
 FORMS = [
@@ -13,6 +13,9 @@ FORMS = [
     "({})[{}]",
     "({}).startsWith({})",
     "({}).matches({})",
+    "({}).contains({})",
+    "({}).lowerAscii()",
+    "double({})",
     "({} ? {} : {})",
     "[{}, {}]",
     "has(({}).a)",
