@@ -16,11 +16,11 @@ import psutil
 from benchmarks.fuzz import inputs
 from benchmarks.fuzz.events import WORLD
 from benchmarks.fuzz.oracle import objection
+from phigate.collector import tame_collector
 from phigate.models.errors import PolicyError
 from phigate.models.policy.file import parse_policy
 from phigate.models.wire import InvalidEvent, parse_event
 from phigate.scoring.engine import Engine
-from phigate.streams.worker.memory import tame_collector
 
 MOST_SECONDS, MOST_MEGABYTES = 0.25, 100
 CAP_SECONDS, CAP_BYTES = 20, 2 << 30

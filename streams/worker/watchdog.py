@@ -9,6 +9,7 @@ from phigate.streams.kafka import Connection, KafkaUnavailable, Topics
 from phigate.streams.kafka.provisioning import KINDS, create_again
 from phigate.streams.kafka.topics import OUTPUT_KINDS, TopicShape
 from phigate.streams.worker.internals.cluster import Cluster, replaced_topic
+from phigate.streams.worker.internals.stalls import LOOK_SECONDS
 from phigate.streams.worker.shared_settings import changed_partitions
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,8 @@ class Watchdog:
     async def watch_brokers(self) -> None:
         stalled = False
         while True:
-            await asyncio.sleep(CHECK_SECONDS)
+            await asyncio.sleep(LOOK_SECONDS)
+            self._cluster.stalls.look()
             if stall := self._cluster.stalls.longest():
                 self._warn("waiting for Kafka", cause=stall.cause, seconds=round(stall.seconds))
             elif stalled:

@@ -8,8 +8,10 @@ from aiokafka import errors
 
 from phigate.streams.kafka import KafkaUnavailable
 
-STALL_SECONDS = 5.0
-"""A call that has waited this long is a stall. It is well above a long poll."""
+LOOK_SECONDS = 0.25
+# Five seconds, well above a long poll. They are counted in looks, so that Kafka is not blamed for time in which this
+# process was too busy to read an answer.
+_LOOKS_UNTIL_STALL = 20
 
 _NO_ANSWER = "the broker does not answer"
 _PASSING = (
@@ -38,6 +40,7 @@ class Wait:
     what: str
     cause: str = _NO_ANSWER
     since: float = field(default_factory=time.monotonic)
+    looks: int = 0
 
     def __enter__(self) -> Self:
         self.open_waits[self] = None
@@ -54,11 +57,16 @@ class Stalls:
     def waiting_for(self, what: str) -> Wait:
         return Wait(self._oldest_first, what)
 
+    def look(self) -> None:
+        """Call it after each sleep of LOOK_SECONDS."""
+        for wait in self._oldest_first:
+            wait.looks += 1
+
     def longest(self) -> Stall | None:
         wait = next(iter(self._oldest_first), None)
-        if wait is None or (seconds := time.monotonic() - wait.since) < STALL_SECONDS:
+        if wait is None or wait.looks < _LOOKS_UNTIL_STALL:
             return None
-        return Stall(seconds, f"{wait.what}: {wait.cause}")
+        return Stall(time.monotonic() - wait.since, f"{wait.what}: {wait.cause}")
 
 
 def cause_of(error: errors.KafkaError, what: str, internal_topic: str) -> str:

@@ -95,5 +95,5 @@ def last_commit(topics):
 
 
 def test_the_checker_fails_workers_whose_commits_are_not_atomic(connection, tmp_path):
-    run = {"rate": 1_000, "worlds": 10, "workers": 1, "faults": ["kill_worker"], "seed": 1}
+    run = {"rate": 100, "worlds": 10, "workers": 1, "faults": ["kill_worker"], "seed": 1}
     assert harness.run(None, connection, tmp_path, without="atomic-commits", **run).verdict.state_unlike_replay > 0

@@ -40,7 +40,7 @@ def test_each_outage_is_named_and_the_worker_follows_its_broker_to_a_new_address
     moved.kill()
     wait_until(lambda: not_ready_for("for Kafka"), "the outage to show")
     metrics = worker.metrics()
-    assert (metrics["phigate_ready"], metrics["phigate_kafka_stall_seconds"] >= 5) == (0, True)
+    assert (metrics["phigate_ready"], metrics["phigate_kafka_stall_seconds"] > 4) == (0, True)
     assert "phigate_lag_events" not in metrics
     assert worker.request("/healthz")[0] == 200
     status, body = worker.request("/v1/actions?timeout=0.2", deploy("lost"))
