@@ -14,6 +14,7 @@ from typing import NamedTuple, Self
 
 import orjson
 
+from phigate.models.errors import StateError
 from phigate.models.events import EVERY_WORLD, Event, Tick, new_id
 from phigate.models.messages import Output
 from phigate.models.policy.model import Policy
@@ -21,7 +22,7 @@ from phigate.models.text import TextRequest, TextScores
 from phigate.models.wire import InvalidEvent, digest, digest_of, encode_event, parse_event
 from phigate.scoring import outputs
 from phigate.scoring.engine import Engine
-from phigate.scoring.state.store import Change, StoreError
+from phigate.scoring.state.store import Change
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +76,7 @@ def invalid(raw: bytes, reason: str) -> InvalidEvent:
 
 
 class Driver:
-    """Only StoreError passes through its methods. After one, the engine must be opened again."""
+    """Only StateError passes through its methods. After one, the engine must be opened again."""
 
     def __init__(self, engine: Engine, capacity: Capacity | None = None) -> None:
         self.engine = engine
@@ -100,7 +101,7 @@ class Driver:
             return None
         try:
             return self.engine.text_request(event, now)
-        except StoreError:
+        except StateError:
             raise
         except Exception:
             return None  # `step` meets the same fault or finds the text unscored, and either is a block
@@ -151,7 +152,7 @@ class Driver:
         for name in list(worlds.changed):
             try:
                 self._require_storable(name)
-            except StoreError:
+            except StateError:
                 raise
             except Exception:
                 self._run_again(name, weighing=True)
@@ -184,7 +185,7 @@ class Driver:
                         raise ValueError(f"a message of {len(body)} bytes is too large for the {topic} topic")
             for name in list(engine.worlds.changed) if weighing else ():
                 self._require_storable(name)
-        except StoreError:
+        except StateError:
             raise
         except Exception:
             log.exception("refusing an event that failed", extra={"world": event.world, "id": event.id})

@@ -1,6 +1,6 @@
 """The worlds of one log: a partition for the worker, a file for replay, or the calls of the in-process gate."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from heapq import nsmallest
 
@@ -165,6 +165,21 @@ class Engine:
             self.fleet = self._load_fleet()
             self._wake_those_behind()
         return everything
+
+    def follow(self, keys: Iterable[bytes], now: float) -> list[str]:
+        """For a standby: the owner has changed these keys in the store. Returns the worlds that are worth loading."""
+        changed: dict[str, list[bytes]] = {}
+        for key in keys:
+            world, kind = orjson.loads(key)[:2]
+            if kind in records.KINDS:
+                changed.setdefault(world, []).append(key)
+        self.worlds.now, generation = max(now, self.worlds.now), self.fleet.generation
+        if EVERY_WORLD in changed:
+            self.fleet = self._load_fleet()
+        wanted = self.worlds.follow(changed)
+        if self.fleet.generation != generation:
+            self._wake_those_behind()
+        return wanted
 
     def dump(self) -> Iterator[tuple[bytes, bytes]]:
         """Every record, as `drain` would have left them."""

@@ -8,14 +8,14 @@ import time
 
 from phigate.cli import main
 from phigate.streams.worker.changelog import Changelog
-from phigate.streams.worker.internals.batches import ANYONE
+from phigate.streams.worker.internals.batches import build_batch
 
 
 def without_fencing():
     """A worker that has lost its partition goes on writing to the changelog."""
 
-    async def append(self, entries):
-        self.end = await self._write(entries, ANYONE, -1) + len(entries)
+    async def append(self, entries, batch=None):
+        self._replica.apply(entries, await self._write(build_batch(entries)) + len(entries), time.time())
 
     Changelog._append = append
 

@@ -29,7 +29,13 @@ if TYPE_CHECKING:
     "--data",
     type=click.Path(file_okay=False, path_type=Path),
     default=".phigate/worker",
-    help="Where snapshots are kept to shorten a restart. Safe to delete.",
+    help="Where the state's tables are kept. They are rebuilt from Kafka if they are lost.",
+)
+@click.option(
+    "--standbys",
+    type=click.IntRange(0, 10),
+    default=1,
+    help="How many other workers follow each partition, ready to take it over. Give every worker the same.",
 )
 @click.option("--partitions", type=click.IntRange(1, 10_000), help="For new topics; fixed from then on.  [default: 6]")
 @click.option("--replication", type=click.IntRange(1, 100), help="For new topics.  [default: 3, or all the brokers]")

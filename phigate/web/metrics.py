@@ -21,13 +21,18 @@ _TOTALS = {
     "commits": "Commits to the changelog.",
     "recoveries": "Partitions taken over.",
     "fenced": "Times that another worker shut this one out of a partition.",
-    "engine_failures": "Times that an internal error made a partition reload.",
+    "engine_failures": "Events refused because of an internal error.",
+    "events_set_aside": "Events refused because workers died while deciding them.",
+    "damaged_tables": "Times that a partition's tables were found damaged, and rebuilt from the changelog.",
 }
 _MEASURES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str]] = {
     "kafka_stall_seconds": (GaugeMetricFamily, "How long the oldest call to Kafka has waited, once that is 5 s."),
     "kafka_throttled_seconds": (CounterMetricFamily, "Time for which Kafka's quotas have held requests back."),
     "clock_skew_seconds": (GaugeMetricFamily, "How far this machine's clock is ahead of the brokers'."),
     "weak_topics": (GaugeMetricFamily, "Topics that could lose records with one broker, as of this worker's start."),
+    "standbys": (GaugeMetricFamily, "Partitions whose changelog this worker follows, ready to take over."),
+    "standby_lag_records": (GaugeMetricFamily, "How many changelog records its slowest standby is behind."),
+    "table_bytes": (GaugeMetricFamily, "The size of its tables on disk, without their write-ahead logs."),
     "topics_recreated": (CounterMetricFamily, "Deleted topics that this worker has created again."),
 }
 

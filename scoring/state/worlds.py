@@ -27,8 +27,10 @@ CACHED_BYTES = 8 << 20
 IDLE_SECONDS = 600.0
 CROWD = 1_024
 """With more worlds than this in memory, one leaves as soon as it has been idle for long beside its time to load."""
-LARGE = 20_000
-"""A world with more attributes and edges than this stays in memory, since loading it would hold up the others."""
+LARGE = 1 << 14
+"""A world with this many attributes and edges stays in memory, since loading it would hold up the others."""
+WARM = 1 << 8
+"""A standby keeps a busy world of this size in memory, since loading all of them would hold up a takeover."""
 
 _IDLE_SECONDS_PER_RECORD = 0.01
 _DIRECTORY = "worlds"
@@ -42,7 +44,8 @@ class Listing(NamedTuple):
     generation: int | None
     """Which default policy it is under; None if it has its own."""
     band: Band | None
-    large: bool
+    size: int
+    """Its attributes and edges, down to a power of two."""
 
 
 class Worlds(Mapping[str, World]):
@@ -106,7 +109,7 @@ class Worlds(Mapping[str, World]):
     def add(self, world: World) -> None:
         """A world has begun."""
         self.resident[world.name] = self.changed[world.name] = world
-        self.listings[world.name] = Listing(world.now, world.generation, None, False)
+        self.listings[world.name] = Listing(world.now, world.generation, None, 0)
         self._used[world.name] = self.now
 
     def remove(self, world: World) -> None:
@@ -167,6 +170,28 @@ class Worlds(Mapping[str, World]):
         if (stored := self._unsettled.get(name, self._store).get(_listing_key(name))) is not None:
             self._list(name, stored)
 
+    def large(self) -> list[str]:
+        """The worlds to load before any event waits for them."""
+        return [name for name, listing in self.listings.items() if listing.size >= LARGE]
+
+    def follow(self, changed: Mapping[str, list[bytes]]) -> list[str]:
+        """Someone else has changed these keys of these worlds. Returns the worlds that are now worth loading."""
+        for name, keys in changed.items():
+            if name == EVERY_WORLD:
+                continue
+            if (stored := self._store.get(_listing_key(name))) is None:
+                self._unlist(name)
+                continue
+            self._list(name, stored)
+            if name in self.resident:
+                if records.refresh(world := self[name], keys):
+                    clock.next_look(world)  # drops the timers that the owner has fired
+                else:
+                    del self.resident[name], self._used[name]
+        self.evict()
+        absent = (name for name in changed if name in self.listings and name not in self.resident)
+        return [name for name in absent if self.listings[name].size >= WARM]
+
     def evict(self) -> None:
         """Lets the worlds that are idle leave memory."""
         for _ in range(len(self.resident)):
@@ -174,7 +199,7 @@ class Worlds(Mapping[str, World]):
             idle, size = self.now - self._used[name], _size(world)
             if idle < IDLE_SECONDS and len(self.resident) <= CROWD:
                 return
-            if size > LARGE:
+            if size >= LARGE:
                 self.find(name)
             elif name in self.changed or idle < min(IDLE_SECONDS, size * _IDLE_SECONDS_PER_RECORD):
                 return
@@ -211,7 +236,7 @@ def _listing_of(world: World) -> Listing:
     # To the minute, so that a busy world seldom writes it. It is exact only once the world has gone quiet.
     wake = world.now // 60 * 60 if world.active == world.now else clock.next_tick(world)
     generation = None if world.has_own_policy else world.generation
-    return Listing(wake, generation, world.published and world.published[1], _size(world) > LARGE)
+    return Listing(wake, generation, world.published and world.published[1], 1 << _size(world).bit_length() >> 1)
 
 
 def _listing_key(name: str) -> bytes:

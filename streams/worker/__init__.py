@@ -1,8 +1,9 @@
 """The worker: events in, decisions out, and no wrong allow or lost decision in between (docs/guarantees.md).
 
-service ─ partition ─ recovery ─ changelog, snapshots       owning a partition, and getting its state back
-                    └ tenure ─── sequencer ─ engine         read, step, commit, publish
-                               └ outbox
+service ─ partition ┬ replica ─── the tables on disk           follows the changelog, as a standby does all the time
+                    ├ recovery ── changelog                    fences the last owner, and catches up
+                    └ task ────┬─ sequencer ─ driver           read, step, commit, publish
+                               └─ outbox, crashes
 """
 
 from phigate.streams.worker.service import NotOwner, Worker, WorkerSettings

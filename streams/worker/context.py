@@ -1,8 +1,9 @@
 """What a worker's partitions share."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from phigate.models.messages import Output
@@ -29,10 +30,12 @@ class Context:
     data: Path
     counters: Counter[str]
     on_published: Listener
+    one_suspect: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Held while an event is stepped alone, so that its crash is not blamed on another partition's event too."""
 
     @property
     def partitions(self) -> int:
         return self.shapes[self.topics.events].partitions
 
-    def snapshot_path(self, number: int) -> Path:
+    def snapshot(self, number: int) -> Path:
         return self.data / self.topics.prefix / f"{number}.snapshot"

@@ -11,7 +11,7 @@ from phigate.models.messages import Output
 from phigate.streams.kafka import Topics, partition_of
 from phigate.streams.kafka.sender import BROADCAST_HEADER
 from phigate.streams.kafka.topics import TopicShape
-from phigate.streams.worker.commits import in_batches
+from phigate.streams.worker.checkpoints import in_batches
 from phigate.streams.worker.internals.batches import KeyValue, build_batch
 from phigate.streams.worker.internals.cluster import Cluster, Place
 

@@ -1,59 +1,63 @@
-"""Takes a partition over, and rebuilds its engine from the snapshot and the changelog."""
+"""Takes a partition over, and makes sure that its state is the one that the operator believes it is."""
 
-import asyncio
-import time
+import logging
 import uuid
+from functools import partial
 from typing import NamedTuple
 
+from phigate.models.policy.model import Policy
 from phigate.scoring.engine import Engine
-from phigate.streams.worker.changelog import Changelog, Image
-from phigate.streams.worker.commits import COMMIT_KEY, Commit, from_parts, outbox_key
+from phigate.scoring.state import format_1
+from phigate.streams.worker.changelog import Changelog
+from phigate.streams.worker.checkpoints import CHECKPOINT_KEY, FORMAT, Checkpoint, from_parts, lost_state, outbox_key
 from phigate.streams.worker.context import Context
 from phigate.streams.worker.outbox import Outbox
+from phigate.streams.worker.replica import Replica, in_thread
 from phigate.streams.worker.shared_settings import changed_partitions
-from phigate.streams.worker.snapshots import load_snapshot, save_snapshot
 
-# Reading fewer records than this takes less time than writing a snapshot saves.
-_WORTH_A_SNAPSHOT = 100_000
+log = logging.getLogger(__name__)
 
 
 class Recovered(NamedTuple):
     engine: Engine
     changelog: Changelog
-    commit: Commit
+    checkpoint: Checkpoint
+    """As the last owner left it."""
 
 
-async def recover(context: Context, number: int) -> Recovered:
+async def recover(context: Context, number: int, replica: Replica) -> Recovered:
     """Also publishes what the last owner committed and may not have published."""
-    path = context.snapshot_path(number)
-    changelog = Changelog(context.cluster, context.topics, number)
-    image = await changelog.take_over(await asyncio.to_thread(load_snapshot, path))
-    commit = _last_commit(image, context)
-    engine = await asyncio.to_thread(_load_engine, image, context.operator_key)
-    # If this is accepted, no one else wrote while the image was read, so it is whole.
-    confirmed_at = time.time()
-    await changelog.commit([(COMMIT_KEY, commit.encode())])
-    for slot, parts in commit.outboxes:
-        await Outbox.decode(from_parts(outbox_key(slot), parts, image)).publish(context.cluster, ("publish", number))
-    if changelog.records_read > _WORTH_A_SNAPSHOT:
-        image[COMMIT_KEY] = commit.encode()
-        await asyncio.to_thread(save_snapshot, path, image.items(), changelog.end, confirmed_at)
-    return Recovered(engine, changelog, commit._replace(outboxes=[]))
+    changelog = Changelog(context.cluster, context.topics, number, replica)
+    await changelog.take_over()
+    found = replica.checkpoint() or await _first_checkpoint(context, number)
+    events_id = context.cluster.topic_id(context.topics.events)
+    if found.partitions != context.partitions:
+        raise changed_partitions(context.topics.events, context.partitions, found.partitions)
+    if events_id and found.events_id not in (None, events_id):
+        raise lost_state(context.topics, f"the topic {context.topics.events} was deleted and created again")
+    if found.format < FORMAT:
+        await _upgrade(replica, changelog, number)
+    checkpoint = found._replace(events_id=events_id or found.events_id)
+    engine = await replica.warm_engine()
+    replica.engine = None
+    await changelog.commit([(CHECKPOINT_KEY, checkpoint._replace(released=False).encode())])
+    for slot, parts in checkpoint.outboxes:
+        outbox = Outbox.decode(from_parts(outbox_key(slot), parts, replica.store))
+        await outbox.publish(context.cluster, ("publish", number))
+    return Recovered(engine, changelog, checkpoint._replace(outboxes=[]))
 
 
-def _last_commit(image: Image, context: Context) -> Commit:
-    if COMMIT_KEY not in image:
-        return Commit(uuid.uuid4().hex, context.partitions, position=0, parked={}, outboxes=[])
-    commit = Commit.decode(image[COMMIT_KEY])
-    if commit.partitions != context.partitions:
-        raise changed_partitions(context.topics.events, context.partitions, commit.partitions)
-    return commit
+async def _first_checkpoint(context: Context, number: int) -> Checkpoint:
+    """The group's offsets are only for monitoring, but they outlive the changelog and show that it once held state."""
+    topics = context.topics
+    if (await context.cluster.group_offsets(topics.group, topics.events, ("commit", number))).get(number, 0) > 0:
+        raise lost_state(topics, f"partition {number} of {topics.changelog} is empty, though events were decided there")
+    return Checkpoint(uuid.uuid4().hex, context.partitions, position=0, parked={}, outboxes=[])
 
 
-def _load_engine(image: Image, operator_key: str | None) -> Engine:
-    engine = Engine(operator_key=operator_key, partitioned=True)
-    for key, value in image.items():
-        if not key.startswith(b"#"):
-            engine.load(key, value)
-    engine.restored()
-    return engine
+async def _upgrade(replica: Replica, changelog: Changelog, number: int) -> None:
+    """The checkpoint keeps the old format until the last record is rewritten, so the next owner can go on."""
+    log.info("upgrading the stored state", extra={"partition": number, "format": FORMAT})
+    steps = format_1.upgrade(replica.store, Policy())
+    while changes := await in_thread(partial(next, steps, [])):
+        await changelog.commit(changes)

@@ -1,59 +1,34 @@
-"""Steps one partition's events through its engine, and gathers what the next commit must hold. It does no I/O.
+"""Steps one partition's events through its driver, and gathers what the next commit must hold. It does no I/O.
 
 Each world's events are stepped in the log's order. A world whose next action needs text scores is *parked*: its events
 queue up while the other worlds go on. An event for every world waits until no world is parked.
 """
 
-import logging
-from codecs import BOM_UTF8
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import NamedTuple
-
-import orjson
 
 from phigate.models.events import EVERY_WORLD, Event
 from phigate.models.messages import Output
 from phigate.models.text import TextRequest, TextScores
-from phigate.models.wire import InvalidEvent, digest, parse_event
-from phigate.scoring.engine import Engine
+from phigate.models.wire import InvalidEvent
+from phigate.scoring.driver import Drained, Driver, invalid, parse
 from phigate.streams.kafka import partition_of
 from phigate.streams.kafka.sender import BROADCAST_HEADER
-from phigate.streams.worker.changelog import BATCH_BYTES
-from phigate.streams.worker.commits import Commit, size_of
-from phigate.streams.worker.internals.batches import LOG_APPEND_TIME, KeyValue, Record
+from phigate.streams.worker.checkpoints import Checkpoint
+from phigate.streams.worker.internals.batches import LOG_APPEND_TIME, Record
 from phigate.streams.worker.outbox import Forward
-
-log = logging.getLogger(__name__)
 
 # Past any of these, the partition stops reading until a text score arrives.
 MAX_PARKED_WORLDS = 1_000
 MAX_PARKED_EVENTS = 20_000
 MAX_PARKED_BYTES = 32 << 20
 
-_FAILED = "the gate failed on this event, and applied none of it; the worker's log says why"
-
-
-class Unsound(Exception):
-    """The engine failed part-way, so its state must be loaded again. `Faults` says what to do differently."""
-
-
-@dataclass
-class Faults:
-    """What a partition has learnt from failures of its engine. It outlives the engine."""
-
-    failures: Counter[int] = field(default_factory=Counter)
-    """By offset. An event that failed once is refused; if refusing it fails too, it is skipped."""
-    careful_until: int = 0
-    """Before this offset, the state is drained after every event, to find the one that makes it unfit to store."""
-
 
 class Sealed(NamedTuple):
     """Everything that happened since the last commit."""
 
-    state: list[KeyValue]
-    outputs: list[Output]
+    drained: Drained
     forwards: list[Forward]
     position: int
     parked: dict[str, int]
@@ -68,33 +43,22 @@ class _Parsed(NamedTuple):
 
 
 class Sequencer:
-    """`ask` is told when a world needs text scores, and `resume` brings them. `max_bytes` is for one output."""
+    """`ask` is told when a world needs text scores, and `resume` brings them."""
 
     def __init__(
-        self,
-        engine: Engine,
-        number: int,
-        commit: Commit,
-        faults: Faults,
-        ask: Callable[[str, TextRequest], object],
-        max_bytes: int,
+        self, driver: Driver, number: int, checkpoint: Checkpoint, ask: Callable[[str, TextRequest], object]
     ) -> None:
-        self._engine = engine
+        self._driver = driver
         self._number = number
-        self._recovered = commit
-        self._faults = faults
+        self._recovered = checkpoint
         self._ask = ask
-        self._max_bytes = max_bytes
         self._intake: deque[_Parsed] = deque()
         self._parked: dict[str, deque[_Parsed]] = {}
         self._parked_events = 0
         self._parked_bytes = 0
-        self._state: list[KeyValue] = []
-        self._outputs: list[Output] = []
         self._forwards: list[Forward] = []
         self._oldest_decided: float | None = None
-        self._sound = True
-        self.next_offset = commit.first_unapplied
+        self.next_offset = checkpoint.first_unapplied
         """Where to fetch from."""
         self.unsealed_events = 0
         self.unsealed_bytes = 0
@@ -112,7 +76,7 @@ class Sequencer:
 
     def seed(self, event: Event) -> None:
         """Steps an event that is not in the log, before all that are."""
-        self._emit(self._engine.step(event, 0.0), 0.0)
+        self._note(self._driver.step(event, 0.0), 0.0)
 
     def feed(self, records: Iterable[Record], next_offset: int) -> None:
         # Parsing all of them first is quicker than taking turns with the engine for the processor's caches.
@@ -120,9 +84,15 @@ class Sequencer:
         self.next_offset = next_offset
         self._advance()
 
+    def set_aside(self, record: Record, reason: str, *, parsing: bool) -> None:
+        """Refuses the next record, with no world parked. Only with `parsing` does a block carry the action's digest."""
+        raw, now = record.value or b"", _time_of(record)
+        self._note(self._driver.set_aside(parse(raw) if parsing else invalid(raw, reason), now, raw, reason), now)
+        self.next_offset = record.offset + 1
+        self.unsealed_events += 1
+
     def resume(self, world: str, scores: TextScores) -> None:
         """Steps the action that waited for these scores, and whatever can follow it."""
-        self._check_sound()
         queue = self._parked[world]
         text: TextScores | None = scores
         while queue and self._step(*queue[0], text):
@@ -134,28 +104,19 @@ class Sequencer:
         self._advance()
 
     def seal(self) -> Sealed:
-        self._check_sound()
         cursor = self._intake[0].record.offset if self._intake else self.next_offset
-        try:
-            state = self._state + self._drain()
-        except Exception as error:
-            self._sound = False
-            self._faults.careful_until = max(cursor, self._recovered.position)
-            raise Unsound from error
         # Worlds that were parked at the last owner's commit stay so, until their events have been read again.
         rereading = self._recovered.parked if cursor < self._recovered.position else {}
         parked = {world: max(offset, cursor) for world, offset in rereading.items()}
         parked.update((world, queue[0].record.offset) for world, queue in self._parked.items())
         position = max(cursor, self._recovered.position)
-        sealed = Sealed(
-            state, self._outputs, self._forwards, position, parked, self.unsealed_events, self._oldest_decided
-        )
-        self._state, self._outputs, self._forwards, self._oldest_decided = [], [], [], None
+        drained, events = self._driver.drain(), self.unsealed_events
+        sealed = Sealed(drained, self._forwards, position, parked, events, self._oldest_decided)
+        self._forwards, self._oldest_decided = [], None
         self.unsealed_events, self.unsealed_bytes, self.urgent = 0, 0, False
         return sealed
 
     def _advance(self) -> None:
-        self._check_sound()
         intake = self._intake
         while intake and not (self._parked and self._full()) and self._admit(*intake[0]):
             intake.popleft()
@@ -201,75 +162,29 @@ class Sequencer:
 
     def _step(self, record: Record, event: Event | InvalidEvent, text: TextScores | None) -> bool:
         """False if the event needs text scores first, and has asked for them."""
-        now = record.timestamp / 1000 if record.timestamp_type == LOG_APPEND_TIME else 0.0
-        try:
-            if record.offset in self._faults.failures:
-                outputs = self._refuse_failed(record, event, now)
-            elif isinstance(event, InvalidEvent):
-                outputs = self._engine.refuse(record.value or b"", event, now)
-            elif text is None and event.type == "action" and (request := self._engine.text_request(event, now)):
-                self._ask(event.world, request)
-                return False
-            else:
-                outputs = self._engine.step(event, now, text, record.value)
-            if outputs:
-                self._emit(outputs, now)
-            if record.offset < self._faults.careful_until:
-                self._state += self._drain()
-        except Exception as error:
-            self._sound = False
-            self._faults.failures[record.offset] += 1
-            log.exception("refusing an event that failed", extra={"partition": self._number, "offset": record.offset})
-            raise Unsound from error
+        now = _time_of(record)
+        if text is None and (request := self._driver.text_request(event, now)):
+            self._ask(event.world or "", request)
+            return False
+        if outputs := self._driver.step(event, now, text, record.value):
+            self._note(outputs, now)
         self.unsealed_events += 1
         return True
 
-    def _refuse_failed(self, record: Record, event: Event | InvalidEvent, now: float) -> list[Output]:
-        if self._faults.failures[record.offset] > 1:
-            log.error("skipping an event that cannot be refused", extra={"offset": record.offset})
-            return []
-        raw = record.value or b""
-        return self._engine.refuse(
-            raw, _invalid(raw, _FAILED), now, None if isinstance(event, InvalidEvent) else digest(event)
-        )
-
-    def _emit(self, outputs: list[Output], now: float) -> None:
+    def _note(self, outputs: list[Output], now: float) -> None:
         for topic, _, body in outputs:
-            if len(body) > self._max_bytes:
-                raise ValueError(f"a message of {len(body)} bytes is too large for the {topic} topic")
             self.unsealed_bytes += len(body)
             self.urgent |= topic != "coherence"
             if topic == "decisions":
                 self._oldest_decided = min(now, self._oldest_decided or now)
-        self._outputs += outputs
 
-    def _drain(self) -> list[KeyValue]:
-        entries = self._engine.drain()
-        if (largest := max(map(size_of, entries), default=0)) > BATCH_BYTES:
-            raise ValueError(f"a record of {largest} bytes is too large for the changelog")
-        return entries
 
-    def _check_sound(self) -> None:
-        if not self._sound:
-            raise Unsound
+def _time_of(record: Record) -> float:
+    return record.timestamp / 1000 if record.timestamp_type == LOG_APPEND_TIME else 0.0
 
 
 def _parse(record: Record) -> Event | InvalidEvent:
     raw = record.value or b""
     if record.timestamp_type != LOG_APPEND_TIME:
-        return _invalid(raw, "its time is the sender's: the topic lacked message.timestamp.type=LogAppendTime")
-    try:
-        return parse_event(raw)
-    except InvalidEvent as error:
-        return error
-    except Exception:
-        log.exception("refusing an event that could not be parsed")
-        return _invalid(raw, _FAILED)
-
-
-def _invalid(raw: bytes, reason: str) -> InvalidEvent:
-    try:
-        data = orjson.loads(raw.removeprefix(BOM_UTF8))
-    except orjson.JSONDecodeError:
-        data = None
-    return InvalidEvent(reason, raw, data)
+        return invalid(raw, "its time is the sender's: the topic lacked message.timestamp.type=LogAppendTime")
+    return parse(raw)

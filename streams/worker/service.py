@@ -21,7 +21,7 @@ from phigate.streams.worker.internals.cluster import Cluster
 from phigate.streams.worker.internals.faust_app import FaustApp
 from phigate.streams.worker.partition import Partition
 from phigate.streams.worker.shared_settings import SharedSettings, changed_partitions
-from phigate.streams.worker.tenure import Tenure
+from phigate.streams.worker.task import ActiveTask
 from phigate.streams.worker.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,10 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 REPORT_SECONDS = 1.0
 CATCH_UP_SECONDS = 1.0
-_COUNTERS = "events decisions coherence alerts rejects forwarded texts commits recoveries fenced engine_failures"
+_COUNTERS = (
+    "events decisions coherence alerts rejects forwarded texts commits recoveries fenced "
+    "engine_failures events_set_aside damaged_tables"
+)
 
 
 class NotOwner(PhigateError):
@@ -47,6 +50,7 @@ class WorkerSettings:
     partitions: int | None = None
     replication: int | None = None
     session_timeout: float = 10.0
+    standbys: int = 1
 
 
 class Worker:
@@ -60,8 +64,7 @@ class Worker:
         self.partitions = 0
         """How many the gate has."""
         self._context: Context
-        self.owned: dict[int, Partition] = {}
-        self._releasing: dict[int, asyncio.Task[None]] = {}
+        self._partitions: list[Partition] = []
         self._listeners: list[Listener] = []
         self._exits = AsyncExitStack()
         self._assigned = False
@@ -79,7 +82,7 @@ class Worker:
             return "this worker is joining its group"
         if stall := self._context.cluster.stalls.longest():
             return f"this worker has waited {stall.seconds:.0f} s for Kafka: {stall.cause}"
-        if not all(partition.tenure for partition in self.owned.values()):
+        if not all(partition.task for partition in self._partitions if partition.role == "active"):
             return "this worker is recovering its partitions"
         if self._context.shared_settings.confirming:
             return "this worker has pushed its policy, and some partition has not applied it yet"
@@ -87,23 +90,22 @@ class Worker:
 
     def engine(self, world: str) -> Engine | None:
         """The engine of the world's partition, if it is here. Only to be read; it may be ahead of the changelog."""
-        tenure = self._tenure(world)
-        return tenure.engine if tenure else None
+        return self.engines().get(partition_of(world, self.partitions)) if self.partitions else None
 
     def engines(self) -> dict[int, Engine]:
         """The engine of each partition that is being decided here."""
-        return {number: tenure.engine for number, tenure in self._tenures().items()}
+        return {number: task.engine for number, task in self._tasks().items()}
 
     async def read(self, partition: int, view: Callable[[Engine], T]) -> T:
         """`view` of a partition's engine, returned once all that it could see is durable. Raises NotOwner.
 
         It sees the events that were in the log at the call, unless they wait for text scores or in a long backlog.
         """
-        if tenure := self._tenures().get(partition):
+        if task := self._tasks().get(partition):
             with suppress(TimeoutError):
-                await asyncio.wait_for(tenure.catch_up(), CATCH_UP_SECONDS)
-            seen = view(tenure.engine)
-            if await tenure.committed():
+                await asyncio.wait_for(task.catch_up(), CATCH_UP_SECONDS)
+            seen = view(task.engine)
+            if await task.committed():
                 return seen
         raise NotOwner(f"partition {partition} is not on this worker now")
 
@@ -115,8 +117,17 @@ class Worker:
         if self._assigned and self._context.cluster.stalls.longest():
             return {}
         return {
-            number: max(0, tenure.end_offset - tenure.commit.position) + tenure.sequencer.parked_events
-            for number, tenure in self._tenures().items()
+            number: max(0, task.end_offset - task.checkpoint.position) + task.sequencer.parked_events
+            for number, task in self._tasks().items()
+        }
+
+    def measures(self) -> dict[str, float]:
+        """The present figures of what the worker depends on, by the name of their metric."""
+        lags = [partition.replica.lag for partition in self._partitions if partition.role == "standby"]
+        return self.watchdog.measures() | {
+            "standbys": len(lags) - lags.count(None),
+            "standby_lag_records": max(filter(None, lags), default=0),
+            "table_bytes": sum(self._context.app.tables.sizes().values()),
         }
 
     def subscribe(self, listener: Listener) -> None:
@@ -139,30 +150,24 @@ class Worker:
     async def __aexit__(self, *_: object) -> None:
         self._stopping = True
         self._reporter.cancel()
-        finished = await asyncio.gather(*(partition.release() for partition in self.owned.values()))
+        await asyncio.gather(*(partition.stop() for partition in self._partitions))
+        positions = {number: it.position for number, it in enumerate(self._partitions) if it.position is not None}
         try:
-            await self._context.app.leave({number: t.commit.first_unapplied for number, t in self._tenures().items()})
+            await self._context.app.leave(positions)
         finally:
             await self._exits.aclose()
-        # After leaving the group, so that the next owners do not wait for the disk.
-        for tenure in filter(None, finished):
-            tenure.save_snapshot()
-        await asyncio.gather(*self._releasing.values())
         log.info("stopped")
 
-    def assign(self, numbers: set[int]) -> None:
+    def assign(self, active: set[int], standby: set[int]) -> None:
         """The group's answer to a rebalance. Partitions that stay have not stopped for it."""
         if self._stopping:
             return
-        for number in self.owned.keys() - numbers:
-            self._releasing[number] = asyncio.create_task(self._release(number, self.owned.pop(number)))
-        for tenure in self._tenures().values():
-            tenure.probe()
-        for number in sorted(numbers.intersection(range(self.partitions)) - self.owned.keys()):
-            self.owned[number] = Partition(self._context, number, self._releasing.pop(number, None))
-            self.owned[number].task.add_done_callback(self._fail_with)
+        for number, partition in enumerate(self._partitions):
+            partition.assume("active" if number in active else "standby" if number in standby else None)
+        for task in self._tasks().values():
+            task.probe()
         self._assigned = True
-        log.info("assigned", extra={"partitions": sorted(self.owned)})
+        log.info("assigned", extra={"partitions": sorted(active), "standbys": sorted(standby)})
 
     async def _start(self) -> None:
         settings, connection = self.settings, self.settings.connection
@@ -183,7 +188,13 @@ class Worker:
         shared_settings = SharedSettings(cluster, topics, self.partitions, settings.operator_key)
         await shared_settings.join(settings.policy, None if settings.policy else load_policy())
         self._run_until_exit(shared_settings.confirm())
-        app = FaustApp(connection, self, data=settings.data, session_timeout=settings.session_timeout)
+        app = FaustApp(
+            connection,
+            self.assign,
+            data=settings.data,
+            session_timeout=settings.session_timeout,
+            standbys=settings.standbys,
+        )
         self._context = Context(
             cluster,
             app,
@@ -196,6 +207,11 @@ class Worker:
             self.counters,
             self._tell,
         )
+        self._partitions = [Partition(self._context, number) for number in range(self.partitions)]
+        for partition in self._partitions:
+            partition.running.add_done_callback(self._fail_with)
+        # The tables close after the worker has left the group, so that the next owners do not wait for the disk.
+        self._exits.callback(self._close_tables)
         self._exits.push_async_callback(app.stop)
         await app.start()
         self._reporter = asyncio.create_task(self._report_forever())
@@ -206,10 +222,11 @@ class Worker:
         task.add_done_callback(self._fail_with)
         self._exits.callback(task.cancel)
 
-    async def _release(self, number: int, partition: Partition) -> None:
-        if tenure := await partition.release():
-            await asyncio.to_thread(tenure.save_snapshot)
-        log.info("released a partition", extra={"partition": number})
+    def _close_tables(self) -> None:
+        for partition in self._partitions:
+            partition.running.cancel()
+            partition.replica.close()
+        self._context.app.tables.release()
 
     async def _report_forever(self) -> None:
         context, was_ready = self._context, False
@@ -218,7 +235,7 @@ class Worker:
             if self.ready and not was_ready:
                 was_ready = True
                 log.info("ready", extra={"broker": self.settings.connection.broker, "events": context.topics.events})
-            await context.app.report({number: t.commit.first_unapplied for number, t in self._tenures().items()})
+            await context.app.report({number: t.checkpoint.first_unapplied for number, t in self._tasks().items()})
 
     def _tell(self, outputs: Sequence[Output], latency: float | None) -> None:
         for output in outputs:
@@ -233,9 +250,5 @@ class Worker:
         if not task.cancelled() and (error := task.exception()) and not self._failure.done():
             self._failure.set_exception(error)
 
-    def _tenure(self, world: str) -> Tenure | None:
-        partition = self.owned.get(partition_of(world, self.partitions)) if self.owned else None
-        return partition.tenure if partition else None
-
-    def _tenures(self) -> dict[int, Tenure]:
-        return {number: partition.tenure for number, partition in self.owned.items() if partition.tenure}
+    def _tasks(self) -> dict[int, ActiveTask]:
+        return {number: it.task for number, it in enumerate(self._partitions) if it.task and it.role == "active"}

@@ -8,7 +8,7 @@ from phigate.models.events import EVERY_WORLD, PolicyEvent, new_id
 from phigate.models.policy.model import Policy
 from phigate.models.wire import encode_event, parse_event
 from phigate.streams.kafka import Topics
-from phigate.streams.worker.commits import decode_versioned, encode_versioned
+from phigate.streams.worker.checkpoints import decode_versioned, encode_versioned, lost_state
 from phigate.streams.worker.internals.batches import build_batch
 from phigate.streams.worker.internals.cluster import Cluster
 from phigate.streams.worker.policy_push import PolicyPush
@@ -55,6 +55,7 @@ class SharedSettings:
             log.warning("other workers had an operator key; this one will accept unsigned control events")
         if b"layout" not in agreed or (signed and not layout["signed"]):
             await self._write(b"layout", {"partitions": self._partitions, "signed": signed})
+        await self._require_same_topics(agreed.get(b"topics"))
         await self._offer(policy, without_file, agreed.get(_POLICY, {}))
 
     async def confirm(self) -> None:
@@ -79,6 +80,15 @@ class SharedSettings:
             assert isinstance(event, PolicyEvent) and isinstance(event.policy, Policy)
             return event.policy
         return None
+
+    async def _require_same_topics(self, agreed: dict[str, Any] | None) -> None:
+        """A topic that was deleted is created again by the next worker, and only its id shows that."""
+        found = {kind: self._cluster.topic_id(self._topics.name(kind)) for kind in ("events", "changelog")}
+        for kind, topic_id in found.items():
+            if agreed and topic_id and agreed[kind] not in (None, topic_id):
+                raise lost_state(self._topics, f"the topic {self._topics.name(kind)} was deleted and created again")
+        if all(found.values()) and not agreed:
+            await self._write(b"topics", found)
 
     async def _offer(self, policy: Policy | None, without_file: Policy | None, last: dict[str, Any]) -> None:
         if policy is not None:

@@ -56,7 +56,7 @@ class WorkerBackend:
         return self._worker.not_ready_because
 
     def measures(self) -> Mapping[str, float]:
-        return self._worker.watchdog.measures()
+        return self._worker.measures()
 
     async def send(self, events: Sequence[Admitted]) -> None:
         async with self._starting:

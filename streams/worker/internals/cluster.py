@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 from aiokafka import TopicPartition, errors
 from aiokafka.client import CoordinationType
 from aiokafka.consumer.fetcher import READ_COMMITTED
+from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.protocol.produce import ProduceRequest
@@ -160,6 +161,17 @@ class Cluster:
         """Returns once the group has one. A consumer would wait for that too, but in silence."""
         find = partial(self._client.coordinator_lookup, CoordinationType.GROUP, group)
         await self._insist(f"the group {group}", find, internal_topic="offsets.topic")
+
+    async def group_offsets(self, group: str, topic: str, channel: Hashable) -> dict[int, int]:
+        """The offsets that a consumer group has committed, by partition."""
+
+        async def attempt() -> dict[int, int]:
+            node = await self._client.coordinator_lookup(CoordinationType.GROUP, group)
+            reply = await self._send(node, OffsetFetchRequest(group, None), channel)
+            _check(reply.error_code, group)
+            return {number: offset for number, offset, *_ in dict(reply.topics).get(topic, ())}
+
+        return await self._insist(f"the group {group}", attempt, internal_topic="offsets.topic")
 
     async def append(self, batches: Mapping[Place, bytes], channel: Hashable) -> dict[Place, int]:
         """Writes one batch to each place, and returns their first offsets once every in-sync replica has them."""

@@ -1,8 +1,8 @@
-"""The Faust app: its consumer group and assignor, the `worlds` table and the agent that decides.
+"""The Faust app: its consumer group and assignor, the tables and the agent that decides.
 
 Faust moves one record at a time, across a thread and through four tasks, and stops every partition while any one
 recovers. So its consumer only keeps this worker in the group. Each partition fetches whole batches for the agent, and
-restores and writes its own share of the table's changelog.
+restores and writes its own share of the tables' changelog.
 """
 
 import asyncio
@@ -10,32 +10,25 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 import faust
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from faust.app.base import BootStrategy
-from faust.stores import memory
-from faust.tables.manager import TableManager
-from faust.tables.recovery import Recovery
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
 from phigate.streams.kafka import Connection, KafkaUnavailable, Topics
 from phigate.streams.kafka.clients import ResilientClient
+from phigate.streams.worker.internals import tables
 
 # Faust's services log under the module of their class, and narrate every start and stop.
-logging.getLogger(__name__).setLevel(logging.ERROR)
+for module in (__name__, tables.__name__):
+    logging.getLogger(module).setLevel(logging.ERROR)
 
 Batch = Callable[[], None]
 """Steps one fetched batch through its partition's engine. It does not raise."""
-
-
-class Owner(Protocol):
-    owned: dict[int, Any]
-
-    def assign(self, numbers: set[int]) -> None: ...
 
 
 class _Listener(driver.ConsumerRebalanceListener):
@@ -65,36 +58,6 @@ class _Transport(driver.Transport):
     Consumer = _Consumer
 
 
-class _Recovery(Recovery):
-    async def on_rebalance(self, *_: Any, **__: Any) -> None:
-        self.completed.set()
-        self.app.on_rebalance_end()
-
-
-class _Tables(TableManager):
-    async def on_start(self) -> None:
-        # As Faust's, less a second of sleep.
-        self._recovery = _Recovery(self.app, self, beacon=self.beacon, loop=self.loop)
-        await self._update_channels()
-
-
-class _WorldStore(memory.Store):  # type: ignore[type-arg]
-    """Holds each partition with its live engine, by number, so there is no second copy of the state."""
-
-    owner: Owner
-
-    async def on_rebalance(self, assigned: set[TP], *_: Any, **__: Any) -> None:
-        self.owner.assign({place.partition for place in assigned})
-
-
-class _Worlds(faust.Table):  # type: ignore[type-arg]
-    def _new_store(self) -> _WorldStore:
-        store = _WorldStore("memory://", self.app, self, loop=self.loop)
-        store.owner = (self.options or {})["owner"]
-        store.data = store.owner.owned
-        return store
-
-
 class _Boot(BootStrategy):
     enable_kafka_producer = False
 
@@ -110,7 +73,7 @@ class _App(faust.App):
         return []
 
     def _create_directories(self) -> None:
-        """Faust stores nothing here."""
+        """The tables make their own."""
 
     async def _on_partitions_revoked(self, revoked: set[TP]) -> None:
         """Faust would stop the agent and drop its queue. Fencing makes it safe to decide through a rebalance."""
@@ -120,9 +83,11 @@ class _App(faust.App):
 
 
 class FaustApp:
-    """Keeps a worker in its group, and tells `owner` which partitions are its own."""
+    """Keeps a worker in its group, and tells `assign` which partitions it is given."""
 
-    def __init__(self, connection: Connection, owner: Owner, *, data: Path, session_timeout: float) -> None:
+    def __init__(
+        self, connection: Connection, assign: tables.Assign, *, data: Path, session_timeout: float, standbys: int
+    ) -> None:
         self._topics = topics = Topics(connection.prefix)
         self._offset_commit: asyncio.Task[None] | None = None
         self._app = app = _App(
@@ -139,15 +104,14 @@ class FaustApp:
             # Variables such as APP_VERSION and BROKER_URL would override these settings, and rename the group.
             env={},
             loop=asyncio.get_running_loop(),
-            table_standby_replicas=0,
+            table_standby_replicas=standbys,
             topic_allow_declare=False,
             topic_disable_leader=True,
             web_enabled=False,
-            Table=_Worlds,
-            TableManager=_Tables,
+            Table=tables.Table,
+            TableManager=tables.Manager,
         )
-        changelog = app.topic(topics.changelog, acks=False)
-        app.Table("worlds", changelog_topic=changelog, options={"owner": owner})
+        self.tables = tables.StateTables(app, topics.changelog, data / topics.prefix / "tables", assign)
         self._queue: asyncio.Future[asyncio.Queue[Batch]] = asyncio.get_running_loop().create_future()
 
         async def decide(batches: Any) -> None:

@@ -1,10 +1,14 @@
-"""`phigate`, with an engine that applies the event `explode` and then raises, and bloats its state after `bloat`."""
+"""`phigate`, with an engine that fails after the event `explode`, bloats its state at `bloat` and dies at `lethal`."""
+
+import os
+import signal
 
 from phigate.cli import main
 from phigate.scoring.engine import Engine
+from phigate.scoring.state.tables import TableSpec
 
-step, drain = Engine.step, Engine.drain
-bloated = set()
+BALLAST = TableSpec("ballast", lambda text: (text,), str)
+step = Engine.step
 
 
 def faulty_step(self, event, *args):
@@ -12,14 +16,12 @@ def faulty_step(self, event, *args):
     if event.id == "explode":
         raise RuntimeError("a fault in the engine")
     if event.id == "bloat":
-        bloated.add(self)
+        self.worlds[event.world].table(BALLAST).put("", "x" * 9_000_000)
+    if event.id == "lethal":
+        os.kill(os.getpid(), signal.SIGKILL)
     return outputs
 
 
-def faulty_drain(self):
-    return drain(self) + ([(b'["bloat"]', bytes(9_000_000))] if self in bloated else [])
-
-
 if __name__ == "__main__":
-    Engine.step, Engine.drain = faulty_step, faulty_drain
+    Engine.step = faulty_step
     main()

@@ -9,10 +9,11 @@ import pytest
 from phigate.models.policy.file import parse_policy
 from phigate.models.text import TextScores
 from phigate.models.wire import InvalidEvent, parse_event
+from phigate.scoring.driver import Driver
 from phigate.scoring.engine import Engine
 from phigate.streams.worker import sequencer as sequencing
-from phigate.streams.worker.commits import Commit
-from phigate.streams.worker.sequencer import Faults, Sequencer
+from phigate.streams.worker.checkpoints import Checkpoint
+from phigate.streams.worker.sequencer import Sequencer
 from tests.streams.worker.events import at_most, deploy, policy_event
 
 POLICY = parse_policy(at_most(1))
@@ -55,7 +56,7 @@ def recovered(stored, commit, waiting):
         engine.load(key, value)
     engine.restored()
     waiting.clear()
-    return Sequencer(engine, 0, commit, Faults(), lambda world, _: waiting.append(world), 1_000_000)
+    return Sequencer(Driver(engine), 0, commit, lambda world, _: waiting.append(world))
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -63,7 +64,7 @@ def test_each_world_gets_the_same_outputs_however_scores_commits_and_crashes_fal
     chance = random.Random(seed)
     monkeypatch.setattr(sequencing, "MAX_PARKED_EVENTS", chance.choice([3, 1000]))
     log, stored, published, waiting = random_log(chance), {}, [], []
-    commit = Commit("lineage", 1, 0, {}, [])
+    commit = Checkpoint("lineage", 1, 0, {}, [])
     sequencer = recovered(stored, commit, waiting)
     while commit.first_unapplied < len(log):
         move = chance.choices(["fetch", "score", "commit", "crash"], [6, 3, 4, 1])[0]
@@ -74,8 +75,8 @@ def test_each_world_gets_the_same_outputs_however_scores_commits_and_crashes_fal
             sequencer.resume(waiting.pop(chance.randrange(len(waiting))), SCORES)
         elif move == "commit":
             sealed = sequencer.seal()
-            stored.update(sealed.state)
-            published += sealed.outputs
+            stored.update(sealed.drained.changes)
+            published += sealed.drained.outputs
             commit = commit._replace(position=sealed.position, parked=sealed.parked)
         elif move == "crash":
             sequencer = recovered(stored, commit, waiting)
@@ -87,14 +88,16 @@ def test_each_world_gets_the_same_outputs_however_scores_commits_and_crashes_fal
 
 def test_intake_stops_when_too_much_is_parked(monkeypatch):
     monkeypatch.setattr(sequencing, "MAX_PARKED_EVENTS", 5)
-    sequencer = recovered({}, Commit("lineage", 1, 0, {}, []), [])
+    sequencer = recovered({}, Checkpoint("lineage", 1, 0, {}, []), [])
     sequencer.feed([Record(n, json.dumps(deploy(f"a{n}", reasoning="Because.")).encode()) for n in range(50)], 50)
     assert (sequencer.blocked, sequencer.parked_events, sequencer.seal().position) == (True, 5, 5)
 
 
 def test_an_action_stamped_by_its_senders_clock_is_blocked():
-    sequencer = recovered({}, Commit("lineage", 1, 0, {}, []), [])
+    sequencer = recovered({}, Checkpoint("lineage", 1, 0, {}, []), [])
     sequencer.feed([Record(0, json.dumps(deploy("a")).encode(), timestamp=2**62, timestamp_type=0)], 1)
     sealed = sequencer.seal()
-    assert [json.loads(body)["status"] for topic, _, body in sealed.outputs if topic == "decisions"] == ["blocked"]
-    assert sealed.state == []
+    assert [json.loads(body)["status"] for topic, _, body in sealed.drained.outputs if topic == "decisions"] == [
+        "blocked"
+    ]
+    assert sealed.drained.changes == []

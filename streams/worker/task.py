@@ -1,4 +1,4 @@
-"""One unbroken spell of owning a partition: read, decide, commit, publish, each overlapping the others.
+"""The active task of a partition: read, decide, commit, publish, each overlapping the others.
 
 An output leaves only after the changelog has acknowledged the commit that holds it, its state and its input position.
 One commit is in flight at a time, and the next holds whatever happened meanwhile: batches grow with load, and a lone
@@ -6,30 +6,33 @@ decision waits for nothing.
 """
 
 import asyncio
+import contextlib
 import itertools
 import logging
 import time
 from collections import deque
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from phigate.models.errors import StateError
-from phigate.models.events import EVERY_WORLD, PolicyEvent, Tick, new_id
+from phigate.models.events import EVERY_WORLD, PolicyEvent
 from phigate.models.messages import Output
 from phigate.models.policy.model import Policy
 from phigate.models.signing import sign
 from phigate.models.text import TextRequest
 from phigate.models.wire import encode_event
+from phigate.scoring.driver import Capacity, Driver
 from phigate.streams.kafka.topics import OUTPUT_KINDS
-from phigate.streams.worker.changelog import PART_BYTES
-from phigate.streams.worker.commits import COMMIT_KEY, in_parts, outbox_key
+from phigate.streams.worker import crashes
+from phigate.streams.worker.changelog import BATCH_BYTES, PART_BYTES
+from phigate.streams.worker.checkpoints import CHECKPOINT_KEY, in_parts, outbox_key
 from phigate.streams.worker.context import Context
-from phigate.streams.worker.internals.batches import KeyValue, build_batch
+from phigate.streams.worker.internals.batches import Record, build_batch
 from phigate.streams.worker.internals.cluster import Fetched, OutOfRange
 from phigate.streams.worker.outbox import Outbox
 from phigate.streams.worker.recovery import Recovered
-from phigate.streams.worker.sequencer import Faults, Sequencer
-from phigate.streams.worker.snapshots import save_snapshot
+from phigate.streams.worker.sequencer import Sequencer
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +43,6 @@ MAX_UNSEALED_BYTES = 2 << 20
 # Events that no one waits on ride with the next decision's commit, or go by themselves after this long.
 LINGER_SECONDS = 0.05
 TICK_SECONDS = 1.0
-TICKS_AT_ONCE = 500
 # A partition's leader forgets the epoch of a producer that has been silent for a day.
 KEEP_FENCE_SECONDS = 600.0
 SEED_ID = "initial-policy"
@@ -56,15 +58,19 @@ class _Unpublished(NamedTuple):
     oldest_decided: float | None
 
 
-class Tenure:
-    def __init__(self, context: Context, number: int, recovered: Recovered, faults: Faults) -> None:
+class ActiveTask:
+    def __init__(self, context: Context, number: int, recovered: Recovered) -> None:
         self._context = context
         self._number = number
         self._events = (context.topics.events, number)
-        self.engine, self._changelog, self.commit = recovered
+        self.engine, self._changelog, self.checkpoint = recovered
         limit = min(context.shapes[context.topics.name(kind)].max_batch_bytes for kind in OUTPUT_KINDS)
-        self.sequencer = Sequencer(self.engine, number, self.commit, faults, self._ask, limit - _BATCH_OVERHEAD)
-        self.end_offset = self.commit.position
+        self._driver = Driver(self.engine, Capacity(limit - _BATCH_OVERHEAD, BATCH_BYTES - _BATCH_OVERHEAD))
+        self.sequencer = Sequencer(self._driver, number, self.checkpoint, self._ask)
+        self.end_offset = self.checkpoint.position
+        self._inherited = self.checkpoint
+        self._stepping = self.checkpoint.stepping
+        self._released = False
         self._loop = asyncio.get_running_loop()
         self._tasks = asyncio.TaskGroup()
         self._intake: set[asyncio.Task[None]] = set()
@@ -108,7 +114,7 @@ class Tenure:
         self._commit_wanted.set()
 
     async def committed(self) -> bool:
-        """Waits until all that the engine holds now is durable. False if the tenure ends first."""
+        """Waits until all that the engine holds now is durable. False if the task ends first."""
         if self._over:
             return False
         waiter: asyncio.Future[bool] = self._loop.create_future()
@@ -122,11 +128,6 @@ class Tenure:
         while self.sequencer.next_offset < end:
             await self._fed.wait()
 
-    def save_snapshot(self) -> None:
-        """Only after `run` has returned, when the engine holds exactly what is committed."""
-        entries = itertools.chain(self.engine.dump(), [self._changelog.fence, (COMMIT_KEY, self.commit.encode())])
-        save_snapshot(self._context.snapshot_path(self._number), entries, self._changelog.end, self._committed_at)
-
     async def _wind_down(self) -> None:
         self._taking = False
         for task in self._intake:
@@ -134,29 +135,70 @@ class Tenure:
         await self.committed()
         await self._published_all_but(0)
         # Recording that nothing is unpublished spares the next owner from sending copies.
+        self._released, self._stepping = True, None
         await self.committed()
 
     async def _read_forever(self) -> None:
-        sequencer, cluster, channel = self.sequencer, self._context.cluster, ("read", self._number)
+        if not self._inherited.released:
+            await self._step_suspects()
         while True:
-            try:
-                fetched = await cluster.fetch(self._events, sequencer.next_offset, FETCH_BYTES, channel, wait=True)
-            except OutOfRange:
-                fetched = await self._skip_deleted_events()
-            self.end_offset = fetched.end_offset
-            if fetched.next_offset != sequencer.next_offset:
-                await self._decide(fetched)
-                self._fed.set()
-                self._fed.clear()
-            while (
-                sequencer.blocked
-                or sequencer.unsealed_events >= MAX_UNSEALED_EVENTS
-                or sequencer.unsealed_bytes >= MAX_UNSEALED_BYTES
-            ):
-                self._room.clear()
-                await self._room.wait()
+            await self._decide(await self._fetch())
+            await self._wait_until(self._has_room)
+
+    async def _step_suspects(self) -> None:
+        """Announces each of the events that the last owner may have died on, before it is stepped (crashes.py)."""
+        sequencer, end = self.sequencer, await self._context.cluster.end_offset(self._events, ("read", self._number))
+        suspects = crashes.Suspects(self._inherited, end)
+        while suspects.among(sequencer.next_offset):
+            records, after, end = await self._fetch()
+            while records and suspects.among(records[0].offset):
+                size = 1 if suspects.alone(records[0].offset) else crashes.GROUP
+                await self._step_announced(records[:size], suspects)
+                records = records[size:]
+            await self._decide(Fetched(records, after, end))
+            await self._wait_until(self._has_room)
+
+    async def _step_announced(self, records: list[Record], suspects: crashes.Suspects) -> None:
+        sequencer, first, stop = self.sequencer, records[0], records[-1].offset + 1
+        alone = suspects.alone(first.offset)
+        stepping = suspects.announce(first.offset, stop)
+        async with self._context.one_suspect if alone else contextlib.nullcontext():
+            self._stepping = stepping
+            await self.committed()
+            if stepping.deaths >= crashes.DEATHS_TO_SET_ASIDE:
+                log.error("setting aside an event", extra={"partition": self._number, "offset": first.offset})
+                self._context.counters["events_set_aside"] += 1
+                sequencer.set_aside(first, crashes.REASON, parsing=stepping.deaths == crashes.DEATHS_TO_SET_ASIDE)
+            else:
+                await self._decide(Fetched(records, stop, self.end_offset))
+            await self._wait_until(lambda: not (sequencer.blocked or (alone and sequencer.parked_events)))
+            if alone:
+                await self.committed()
+
+    async def _fetch(self) -> Fetched:
+        offset, channel = self.sequencer.next_offset, ("read", self._number)
+        try:
+            fetched = await self._context.cluster.fetch(self._events, offset, FETCH_BYTES, channel, wait=True)
+        except OutOfRange:
+            fetched = await self._skip_deleted_events()
+        self.end_offset = fetched.end_offset
+        return fetched
+
+    def _has_room(self) -> bool:
+        return not (self.sequencer.blocked or self._is_full())
+
+    def _is_full(self) -> bool:
+        sequencer = self.sequencer
+        return sequencer.unsealed_events >= MAX_UNSEALED_EVENTS or sequencer.unsealed_bytes >= MAX_UNSEALED_BYTES
+
+    async def _wait_until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            self._room.clear()
+            await self._room.wait()
 
     async def _decide(self, fetched: Fetched) -> None:
+        if fetched.next_offset == self.sequencer.next_offset:
+            return
         done = self._loop.create_future()
 
         def step() -> None:
@@ -172,6 +214,8 @@ class Tenure:
 
         self._context.app.decide(step)
         await done
+        self._fed.set()
+        self._fed.clear()
 
     async def _skip_deleted_events(self) -> Fetched:
         wanted = self.sequencer.next_offset
@@ -197,9 +241,7 @@ class Tenure:
         self._room.set()
 
     def _schedule_commit(self) -> None:
-        sequencer = self.sequencer
-        full = sequencer.unsealed_events >= MAX_UNSEALED_EVENTS or sequencer.unsealed_bytes >= MAX_UNSEALED_BYTES
-        if sequencer.urgent or full:
+        if self.sequencer.urgent or self._is_full():
             self._commit_wanted.set()
         elif self._linger is None:
             self._linger = self._loop.call_later(LINGER_SECONDS, self._commit_wanted.set)
@@ -223,27 +265,38 @@ class Tenure:
 
     async def _commit(self) -> None:
         context, started = self._context, time.time()
+        # 1. Seal the state and the outputs of every step so far.
         sealed = self.sequencer.seal()
+        entries, outputs, drain = sealed.drained
         self._room.set()
-        entries, new = sealed.state, []
-        if sealed.outputs or sealed.forwards:
-            outbox, slot = Outbox.of(sealed.outputs, sealed.forwards, context.topics, context.shapes), next(self._slots)
+        # 2. Add the outbox and the checkpoint.
+        new = []
+        if outputs or sealed.forwards:
+            outbox, slot = Outbox.of(outputs, sealed.forwards, context.topics, context.shapes), next(self._slots)
             entries += (parts := in_parts(outbox_key(slot), outbox.encode(), PART_BYTES))
-            new.append(_Unpublished(slot, len(parts), outbox, sealed.outputs, sealed.oldest_decided))
-        outboxes = [(waiting.slot, waiting.parts) for waiting in (*self._unpublished, *new)]
-        commit = self.commit._replace(position=sealed.position, parked=sealed.parked, outboxes=outboxes)
-        entries.append((COMMIT_KEY, commit.encode()))
-        await self._make_durable(entries, new)
-        self.commit, self._committed_at = commit, started
-        context.counters["commits"] += 1
-        context.counters["events"] += sealed.events
-        context.counters["forwarded"] += len(sealed.forwards)
-
-    async def _make_durable(self, entries: list[KeyValue], new: list[_Unpublished]) -> None:
+            new.append(_Unpublished(slot, len(parts), outbox, outputs, sealed.oldest_decided))
+        checkpoint = self.checkpoint._replace(
+            position=sealed.position,
+            parked=sealed.parked,
+            outboxes=[(waiting.slot, waiting.parts) for waiting in (*self._unpublished, *new)],
+            released=self._released,
+            stepping=self._stepping,
+        )
+        entries.append((CHECKPOINT_KEY, checkpoint.encode()))
+        # 3. Write it all to the changelog in one batch, and on Kafka's ack to the tables.
         await self._changelog.commit(entries)
+        # 4. The engine can read the changes from the tables now.
+        self._driver.settle(drain)
+        self.checkpoint, self._committed_at = checkpoint, started
+        # 5. Publish.
         if new:
             self._unpublished += new
             self._publish_wanted.set()
+        context.counters["commits"] += 1
+        context.counters["events"] += sealed.events
+        context.counters["forwarded"] += len(sealed.forwards)
+        context.counters["engine_failures"] += self._driver.failures
+        self._driver.failures = 0
 
     async def _publish_forever(self) -> None:
         while True:
@@ -266,19 +319,15 @@ class Tenure:
         while True:
             await asyncio.sleep(TICK_SECONDS)
             now = time.time()
-            if self.commit.outboxes or now - self._committed_at > KEEP_FENCE_SECONDS:
+            if self.checkpoint.outboxes or now - self._committed_at > KEEP_FENCE_SECONDS:
                 self.probe()
-            if self.commit.position > last_tick and (worlds := self.engine.due(self._log_time())):
-                for start in range(0, len(worlds), TICKS_AT_ONCE):
-                    last_tick = await self._send_ticks(worlds[start : start + TICKS_AT_ONCE])
+            if self.checkpoint.position > last_tick and (ticks := self._driver.ticks(self._log_time())):
+                batch = build_batch((tick.world.encode(), encode_event(tick)) for tick in ticks)
+                offsets = await self._context.cluster.append({self._events: batch}, ("publish", self._number))
+                last_tick = offsets[self._events] + len(ticks) - 1
 
     def _log_time(self) -> float:
         return self._context.cluster.now(self._events)
-
-    async def _send_ticks(self, worlds: list[str]) -> int:
-        batch = build_batch((world.encode(), encode_event(Tick(world=world, id=new_id()))) for world in worlds)
-        offsets = await self._context.cluster.append({self._events: batch}, ("publish", self._number))
-        return offsets[self._events] + len(worlds) - 1
 
 
 def _settle(waiters: list[asyncio.Future[bool]], result: bool) -> None:
