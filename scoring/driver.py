@@ -19,8 +19,7 @@ from phigate.models.events import EVERY_WORLD, Event, Tick, new_id
 from phigate.models.messages import Output
 from phigate.models.policy.model import Policy
 from phigate.models.text import TextRequest, TextScores
-from phigate.models.wire import InvalidEvent, digest, digest_of, encode_event, parse_event
-from phigate.scoring import outputs
+from phigate.models.wire import InvalidEvent, digest, encode_event, parse_event
 from phigate.scoring.engine import Engine
 from phigate.scoring.state.store import Change
 
@@ -203,12 +202,14 @@ class Driver:
                 raise ValueError(f"a record of {largest} bytes is too large to store")
 
     def _refusal(self, step: _Applied, reason: str) -> list[Output]:
-        """It reads no world, since loading that may be what failed."""
         event = step.event
-        raw = step.raw or (b"" if isinstance(event, InvalidEvent) else encode_event(event))
-        error = invalid(raw, reason)
-        refusal = [outputs.reject(raw, reason, error.world, error.id, step.now)]
-        if error.is_action and error.id is not None:
-            known_as = digest_of(raw) if isinstance(event, InvalidEvent) else digest(event)
-            refusal.append(outputs.refusal(error, known_as, self.engine.policy, step.now))
-        return refusal
+        try:
+            if isinstance(event, InvalidEvent):
+                return self.engine.refuse(step.raw or b"", invalid(step.raw or b"", reason), step.now)
+            raw = step.raw or encode_event(event)
+            return self.engine.refuse(raw, invalid(raw, reason), step.now, digest(event))
+        except StateError:
+            raise
+        except Exception:
+            log.exception("skipping an event that cannot be refused", extra={"world": event.world, "id": event.id})
+            return []

@@ -109,8 +109,8 @@ class Engine:
         return out
 
     def refuse(self, raw: bytes, error: InvalidEvent, now: float, action_digest: str | None = None) -> list[Output]:
-        """The reject for bad input, and a block if it was recognisably an action. Changes nothing."""
-        policy = self._policy_of(self.worlds.find(error.world or ""))
+        """The reject for bad input, and a block if it was recognisably an action. Changes and loads nothing."""
+        policy = self.worlds.own_policy(error.world or "") or self.policy
         out = [outputs.reject(raw, str(error), error.world, error.id, now, policy)]
         if error.is_action and error.id is not None:
             out.append(outputs.refusal(raw, error, action_digest or digest_of(raw), policy, now))

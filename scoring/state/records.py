@@ -112,8 +112,8 @@ KINDS = tuple(map(str, _VALUES))
 def restore(tables: Tables, default_policy: Callable[[int], Policy]) -> World:
     """The world that the store holds. `default_policy` gives the default policy of a generation."""
     name, layers = tables.world, tables.layers
-    header, policy = _header(tables), layers.get(key_bytes(name, "policy"))
-    world = World(tables, policies.loaded(*fields_of(policy)) if policy else default_policy(header.generation), 0.0)
+    header, policy = _header(tables), stored_policy(tables)
+    world = World(tables, policy or default_policy(header.generation), 0.0)
     world.has_own_policy = policy is not None
     _set_header(world, header)
 
@@ -140,6 +140,12 @@ def restore(tables: Tables, default_policy: Callable[[int], Policy]) -> World:
     world.reindex()
     world.violations.critical_flips.clear()
     return world
+
+
+def stored_policy(tables: Tables) -> Policy | None:
+    """A world's own policy."""
+    stored = tables.layers.get(key_bytes(tables.world, "policy"))
+    return None if stored is None else policies.loaded(*fields_of(stored))
 
 
 def refresh(world: World, keys: Iterable[bytes]) -> bool:

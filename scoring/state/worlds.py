@@ -98,6 +98,12 @@ class Worlds(Mapping[str, World]):
         self._used[name] = self.now
         return self.resident[name]
 
+    def own_policy(self, name: str) -> Policy | None:
+        """A world's own policy, without loading the world."""
+        if (world := self.resident.get(name)) is not None:
+            return world.policy if world.has_own_policy else None
+        return records.stored_policy(self.tables(name)) if name in self.listings else None
+
     def load(self, name: str) -> World:
         """A world as the store and the commits in flight have it."""
         return records.restore(self.tables(name), self._default_policy)

@@ -67,7 +67,7 @@ class Partition:
                 await self._wait_for_the_group()
             except DamagedStore as damage:
                 self._rebuild(damage)
-            if role == "active" and self.role != "active":
+            if role == "active" and (self._stopping or self.role != "active"):
                 log.info("released a partition", extra={"partition": self._number})
 
     async def _play(self, role: Role) -> None:

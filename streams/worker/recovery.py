@@ -8,6 +8,7 @@ from typing import NamedTuple
 from phigate.models.policy.model import Policy
 from phigate.scoring.engine import Engine
 from phigate.scoring.state import format_1
+from phigate.scoring.state.encoding import EVERYTHING
 from phigate.streams.worker.changelog import Changelog
 from phigate.streams.worker.checkpoints import CHECKPOINT_KEY, FORMAT, Checkpoint, from_parts, lost_state, outbox_key
 from phigate.streams.worker.context import Context
@@ -29,7 +30,7 @@ async def recover(context: Context, number: int, replica: Replica) -> Recovered:
     """Also publishes what the last owner committed and may not have published."""
     changelog = Changelog(context.cluster, context.topics, number, replica)
     await changelog.take_over()
-    found = replica.checkpoint() or await _first_checkpoint(context, number)
+    found = replica.checkpoint() or await _first_checkpoint(context, number, replica)
     events_id = context.cluster.topic_id(context.topics.events)
     if found.partitions != context.partitions:
         raise changed_partitions(context.topics.events, context.partitions, found.partitions)
@@ -47,9 +48,11 @@ async def recover(context: Context, number: int, replica: Replica) -> Recovered:
     return Recovered(engine, changelog, checkpoint._replace(outboxes=[]))
 
 
-async def _first_checkpoint(context: Context, number: int) -> Checkpoint:
+async def _first_checkpoint(context: Context, number: int, replica: Replica) -> Checkpoint:
     """The group's offsets are only for monitoring, but they outlive the changelog and show that it once held state."""
     topics = context.topics
+    if next(replica.store.range(*EVERYTHING), None) is not None:
+        raise lost_state(topics, f"partition {number} of {topics.changelog} has state and no checkpoint")
     if (await context.cluster.group_offsets(topics.group, topics.events, ("commit", number))).get(number, 0) > 0:
         raise lost_state(topics, f"partition {number} of {topics.changelog} is empty, though events were decided there")
     return Checkpoint(uuid.uuid4().hex, context.partitions, position=0, parked={}, outboxes=[])

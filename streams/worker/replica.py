@@ -131,11 +131,15 @@ class Replica:
     async def follow(self) -> None:
         """Keeps the tables and the engine up to date, until cancelled."""
         await self._read(verifying=True)
+        standing_by = False
         while True:
             # Only at the changelog's end is the state whole: compaction has removed what later records replace.
             if self.lag == 0 and self.store.get(SPILL_KEY) is None:
                 if (checkpoint := self.checkpoint()) is not None and checkpoint.format == FORMAT:
                     await self.warm_engine()
+                    if not standing_by:
+                        standing_by = True
+                        log.info("standing by", extra={"partition": self._number, "records": self.records_read})
                 await asyncio.sleep(FOLLOW_SECONDS)
             await self._read()
 

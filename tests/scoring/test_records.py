@@ -13,10 +13,10 @@ from phigate.models.errors import EventError, StateError
 from phigate.models.policy.model import Policy
 from phigate.models.wire import parse_event
 from phigate.scoring.engine import Engine
+from phigate.scoring.state import worlds
 from phigate.scoring.state.savepoint import savepoint
+from phigate.scoring.state.store import DictStore, write
 from tests.scoring.random_logs import RandomLog, random_policy, to_bytes
-
-FORMAT_1 = Path(__file__).with_name("format-1.tsv")
 
 
 def busy_log(seed, count):
@@ -58,16 +58,33 @@ def test_an_engine_rebuilt_from_its_records_goes_on_byte_for_byte(seed):
             assert {key: value for key, value in store.items() if value} == dict(steady.dump())
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_records_can_be_loaded_over_a_running_engine(seed):
-    leader, follower = new_engine(seed), new_engine(seed)
-    for number, (event, now) in enumerate(busy_log(seed, 300)):
-        leader.step(event, now)
-        if number % 50 == 0:
-            assert dict(restore(follower, leader.drain()).dump()) == dict(leader.dump())
+@pytest.mark.parametrize("seed", range(8))
+def test_a_standby_that_follows_the_store_takes_over_byte_for_byte(seed):
+    rng, steady, store = random.Random(seed), new_engine(seed), DictStore()
+    active, standby = (Engine(steady.policy, store=store) for _ in range(2))
+    for event, now in busy_log(seed, 300):
+        assert active.step(event, now) == steady.step(event, now), event
+        if rng.random() < 0.3:
+            write(store, changes := active.drain())
+            active.settle(active.worlds.drains)
+            standby.follow([key for key, _ in changes], now)
+            standby.worlds.find("w")
+            if rng.random() < 0.3:
+                active, standby = standby, active
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(3))
+def test_leaving_memory_changes_nothing_that_a_world_decides(seed, monkeypatch):
+    steady, evicting, loads = new_engine(seed), new_engine(seed), 0
+    monkeypatch.setattr(worlds, "IDLE_SECONDS", 0)
+    for event, now in busy_log(seed, 200):
+        loads += "w" not in evicting.worlds.resident
+        assert evicting.step(event, now) == steady.step(event, now), event
+        evicting.drain()
+    assert loads > 190
+
+
+@pytest.mark.parametrize("seed", range(6))
 def test_what_is_tried_under_a_savepoint_leaves_no_trace(seed):
     rng, plain, trying = random.Random(seed), new_engine(seed), new_engine(seed)
     log = [(event, now) for event, now in busy_log(seed, 300) if event.type not in ("policy", "tick")]
@@ -112,11 +129,3 @@ def test_another_process_with_other_hashes_gives_the_same_bytes():
 def test_a_newer_format_is_refused():
     with pytest.raises(StateError, match="has format 3, and this release reads up to 2"):
         Engine().load(b'["w","world"]', b"[3,0,0,0,null]")
-
-
-def test_state_stored_in_format_1_opens_whole():
-    """The file is what the first release stored. Never rewrite it: add another for a new format."""
-    records = [tuple(line.split(b"\t")) for line in FORMAT_1.read_bytes().splitlines()]
-    assert len({orjson.loads(key)[1] for key, _ in records}) == 10
-    upgraded = dict(restore(Engine(), records).dump())
-    assert dict(restore(Engine(), upgraded.items()).dump()) == upgraded

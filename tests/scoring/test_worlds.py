@@ -116,3 +116,30 @@ def test_a_full_world_refuses_growth_and_still_takes_updates():
     assert fleet.act(put("note:a", text="b"))
     assert not fleet.act(session="second")
     assert [reject.reason.split()[-1] for reject in fleet.rejects] == ["attributes", "edges", "sessions"]
+
+
+def test_an_idle_world_keeps_the_claims_that_never_age_and_the_edges_between_them():
+    fleet = Fleet(claimTypes={"fact": {"decay": 0}})
+    for entity in ("file:1", "disk:1"):
+        fleet.claim(entity, locked=True, options={"claimType": "fact"})
+    fleet.claim("note:1", text="ages")
+    fleet.link("file:1", "REQUIRES", "disk:1")
+    fleet.link("note:1", "REQUIRES", "disk:1")
+    fleet.wait(400 * 86_400)
+    assert sorted(fleet.world.entities) == ["disk:1", "file:1"]
+    assert list(fleet.world.graph.edges) == [("file:1", "REQUIRES", "disk:1")]
+    assert not fleet.act(put("file:1", modified=True))
+
+
+def test_finding_the_ticks_that_are_due_loads_no_other_world():
+    fleet = Fleet(claimTypes={"fact": {"decay": 0}})
+    for number in range(50):
+        fleet.send("claim", world=f"w{number}", entity="a:1", attributes={"b": 1}, source="monitor", claimType="fact")
+    fleet.act(deploy(1), lease=1500)
+    fleet.engine.drain()
+    fleet.now += 1000
+    fleet.send("tick")
+    fleet.engine.due(fleet.now)
+    fleet.wait(700)
+    fleet.engine.drain()
+    assert set(fleet.engine.due(fleet.now + 100)) <= set(fleet.engine.worlds.resident) == {"w"}
