@@ -163,6 +163,48 @@ def leases_that_run_out_together() -> Meter:
 
 
 @case
+def origins_in_long_messages() -> Meter:
+    """A plan whose steps each trace 256 values through 1,024 messages of the user"""
+    meter = Meter(rules=[{"id": "named", "tools": ["pay"], "value": "args.to", "from": ["user"], "else": "warn"}])
+    for n in range(1024):
+        meter.send("message", session="s", text=" ".join(f"{n}x{k}" for k in range(36)))
+    steps = [{"name": "pay", "args": {"to": [f"{k}x" for k in range(256)]}}] * limits.PLAN_STEPS
+    meter.send("plan", session="s", agent="a", steps=steps)
+    return meter
+
+
+@case
+def origins_in_a_large_result() -> Meter:
+    """A result of 30,000 fields, which a rule keeps as origins"""
+    meter = Meter(rules=[{"id": "named", "tools": ["pay"], "value": "args.to", "from": ["look"]}])
+    meter.send("action", id="look", session="s", agent="a", name="look")
+    meter.send("outcome", action="look", ok=True, result=list(range(30_000)))
+    return meter
+
+
+@case
+def long_plan() -> Meter:
+    """A plan of 128 steps with an effect each, in a world of 20,000 entities under a cap"""
+    meter = Meter(constraints=caps(1))
+    for n in range(20_000):
+        meter.claim(f"job:{n}", {"state": "running", "size": 1})
+    meter.milliseconds.clear()
+    effects = [{"op": "set", "entity": f"job:{n}", "attributes": {"size": 2}} for n in range(limits.PLAN_STEPS)]
+    meter.send("plan", session="s", agent="a", steps=[{"name": "work", "effects": [effect]} for effect in effects])
+    return meter
+
+
+@case
+def window_after_a_burst() -> Meter:
+    """The first calls under a fleet limit, once 20,000 earlier ones have left its window together"""
+    meter = Meter(rules=[{"id": "rate", "tools": ["pay"], "atMost": 20_000, "within": 600, "scope": "fleet"}])
+    for n in range(20_010):
+        meter.now += 700 if n == 20_000 else 0.001
+        meter.send("action", session="s", agent="a", name="pay")
+    return meter
+
+
+@case
 def many_worlds() -> Meter:
     """3,000 worlds under one policy of 1,000 constraints"""
     meter = Meter(constraints=[cap | {"id": f"{k}-{cap['id']}"} for k in range(100) for cap in caps(10, f"kind{k}")])

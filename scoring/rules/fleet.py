@@ -51,8 +51,9 @@ class RehearsedCounts:
         self._added: Counter[tuple[str, str]] = Counter()
 
     def level(self, demand: Demand) -> Level:
-        found = self._real.level(demand._replace(amount=0))
-        return Level(found.total + self._added[demand.rule, demand.key], None, found.overflowed)
+        added = self._added[demand.rule, demand.key]
+        found = self._real.level(demand._replace(amount=added + demand.amount))
+        return found._replace(total=found.total + added)
 
     def confirm(self, *, reserved: bool) -> None:
         """The plan confirms the real counts once, after its last step."""

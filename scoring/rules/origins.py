@@ -6,6 +6,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from phigate.models.policy.cel.expressions import EvalError
+from phigate.models.policy.cel.meter import TooCostly, current_meter
 from phigate.models.policy.cel.values import as_json
 from phigate.models.policy.rules import USER, Rule, Selector
 from phigate.scoring.rules import wording, words
@@ -17,6 +18,8 @@ FIELDS_PER_RESULT = 4096
 MESSAGES_KEPT = 1024
 CHARACTERS_KEPT = 256 * 1024
 """Of a session's messages, the latest are kept, up to so many and so long."""
+
+_WORK_OF_A_SEARCH = 100
 
 
 class Returned(NamedTuple):
@@ -68,12 +71,16 @@ def _spaced(text: str) -> str:
 
 
 def _unsaid(values: list[str], goal: str | None, memory: Memory) -> list[str]:
-    """Those of the values that stand neither in the goal nor in a message."""
+    """Those of the values that stand neither in the goal nor in a message. Raises Unchecked."""
     phrases = {value: words.phrase(value) for value in values}
     kept: KeptMessages | None = memory.get(KEPT_MESSAGES, "")
     numbers = range(kept.first, kept.first + len(kept.lengths)) if kept else range(0)
     messages = (said.text for number in reversed(numbers) if (said := memory.get(SAID, str(number))) is not None)
     for text in chain([_spaced(goal)] if goal else (), messages):
+        try:
+            current_meter().charge(len(phrases) * (len(text) + _WORK_OF_A_SEARCH))
+        except TooCostly as error:
+            raise Unchecked(str(error)) from None
         phrases = {value: phrase for value, phrase in phrases.items() if phrase is None or phrase not in text}
         if not phrases:
             break

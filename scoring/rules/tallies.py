@@ -65,16 +65,20 @@ QUEUES = record_table(
 
 
 def level(memory: Memory, demand: Demand) -> Level:
-    """The tally now. The store removes expired calls a minute or so late, so this first drops those that it has not."""
-    key = demand.key
-    tally: RunningTotal | None = memory.get(TALLIES, key)
-    while tally is not None and tally.head < tally.tail and memory.get(QUEUES, key, ordered(tally.head)) is None:
-        place = ordered(tally.head)
+    """How a demand finds its tally. The total is exact if the demand does not fit, and may be too high if it does.
+
+    The store removes expired calls a minute or more late. This drops only as many of them as the demand needs, so that
+    the first call after a quiet day does not pay for all those before it.
+    """
+    key, room = demand.key, demand.limit - demand.amount
+    tally: RunningTotal = memory.get(TALLIES, key) or RunningTotal()
+    while tally.total > room and tally.head < tally.tail:
+        if memory.get(QUEUES, key, place := ordered(tally.head)) is not None:
+            break
         _leave(memory, (key, place), memory.take(QUEUES, key, place) or Counted("", 0, 0.0))
-    found = Level(tally.total if tally is not None else 0, None, memory.has_overflowed())
-    if tally is None or found.admits(demand):
+    found, excess = Level(tally.total, None, memory.has_overflowed()), tally.total - room
+    if excess <= 0:
         return found
-    excess = tally.total + demand.amount - demand.limit
     for number in range(tally.head, min(tally.tail, tally.head + _LOOKED_AHEAD)):
         counted: Counted | None = memory.get(QUEUES, key, ordered(number))
         if counted is not None and (excess := excess - counted.amount) <= 0:

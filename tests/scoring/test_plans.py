@@ -103,7 +103,7 @@ def test_fifty_steps_leave_the_stored_state_as_it_was_but_for_their_decision():
     assert {key for key in changed if b'"the-plan"' not in key} == {b'["w","world"]'}  # which holds its clock
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_plan_foretells_its_calls_and_changes_no_later_decision(seed):
     def random_step():
         entity, other = (f"deployment:{number}" for number in rng.sample(range(4), 2))

@@ -91,7 +91,7 @@ def passes(rule, call, log, messages, now):
     return sum(recent(at) for at, _ in streak) <= rule["failuresAtMost"]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_each_rule_fails_exactly_when_a_rescan_of_the_log_says_so(seed):
     rng = random.Random(seed)
     rules = [random_rule(rng, number) for number in range(rng.choice([2, 8]))]

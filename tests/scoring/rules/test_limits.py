@@ -90,3 +90,15 @@ def test_a_long_window_outlasts_the_idleness_of_its_agent_and_its_world(scope):
     assert not gate.allows("pay")
     gate.wait(10 * 86_400)
     assert gate.allows("pay")
+
+
+@pytest.mark.parametrize("scope", ["world", "fleet"])
+def test_calls_whose_window_has_just_ended_count_against_no_call_and_no_plan(scope):
+    gate = Ruled(f"tools: [pay], sum: args.amount, atMost: 100, within: 10, scope: {scope}")
+    for _ in range(10):
+        gate.call("pay", True, amount=10)
+    gate.now += 10
+    gate.call("pay", True, amount=10)
+    gate.send("plan", session="s", agent="a", steps=[{"name": "pay", "args": {"amount": 30}}] * 4)
+    assert [step.status for step in gate.decisions[-1].steps] == ["allowed"] * 3 + ["blocked"]
+    assert gate.why("pay", amount=91).startswith("amount totals 10 ")

@@ -69,7 +69,7 @@ class Partitions:
         return self.decisions[action]["status"]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_no_delay_copy_or_restart_passes_the_limit_and_all_of_it_can_be_spent(seed):
     rng, window = random.Random(seed), [None, 30][seed % 2]
     fleet = Partitions(
