@@ -3,8 +3,10 @@
 To add a host, subclass Host and list it in HOSTS.
 """
 
+import json
 import os
 import re
+from contextlib import suppress
 from typing import Any, ClassVar, Literal
 
 from phigate.models.errors import InputError
@@ -14,6 +16,7 @@ Payload = dict[str, Any]
 """The JSON object that a host writes to the hook's standard input."""
 
 Moment = Literal["before", "after", "failed", "prompt"]
+_TRANSCRIPT_TAIL = 4 << 20
 
 
 class Host:
@@ -33,6 +36,10 @@ class Host:
 
     def call_id(self, payload: Payload) -> str | None:
         return text_of(payload, "tool_use_id")
+
+    def enclosing_call(self, payload: Payload) -> str | None:
+        """The id of a call that the host has carried out as this one."""
+        return None
 
     def tool(self, payload: Payload) -> str:
         return text_of(payload, "tool_name")
@@ -122,11 +129,19 @@ class Codex(Host):
     home_variable = "CODEX_HOME"
     after_install = "Codex runs a hook only once you trust it: start Codex, and review it under /hooks."
 
+    def enclosing_call(self, payload: Payload) -> str | None:
+        return payload.get("parent_tool_use_id") if self.tool(payload) == "apply_patch" else None
+
+    def workspace(self, payload: Payload, place: str) -> str:
+        return str(payload.get("workspace_cwd") or self.cwd(payload))
+
     def outcome(self, payload: Payload, tool: str) -> ToolResult:
         response = payload.get("tool_response")
         if tool != "Bash":
             return _returned(response, tool)
         # Codex reports a failed command as it does any other, and mostly gives only what it printed.
+        if (status := _codex_exit_code(payload)) is not None:
+            return _ended(response, status == 0)
         header = r"(?:(?:Chunk ID|Wall time):.*\n)*(?:Exit code:|Process exited with code) (-?\d+)\n"
         stated = re.match(header, response) if isinstance(response, str) else None
         return _ended(response, stated[1] == "0") if stated else _by_exit_code(response, "exit_code")
@@ -233,6 +248,19 @@ def _by_exit_code(output: Any, key: str) -> ToolResult:
     read = read_result(output)
     status = read.result.get(key) if isinstance(read.result, dict) else None
     return read._replace(ok=None if status is None else status == 0)
+
+
+def _codex_exit_code(payload: Payload) -> int | None:
+    """From the end of the session's transcript. Codex does not promise its layout, so None is always possible."""
+    with suppress(OSError, LookupError, TypeError), open(str(payload["transcript_path"]), "rb") as transcript:
+        transcript.seek(max(0, transcript.seek(0, os.SEEK_END) - _TRANSCRIPT_TAIL))
+        call_id = json.dumps(payload["tool_use_id"]).encode()
+        for line in reversed(transcript.readlines()):
+            with suppress(ValueError, LookupError, TypeError):
+                item = json.loads(line)["payload"]["item"] if call_id in line else {}
+                if item["id"] == payload["tool_use_id"] and type(item["exit_code"]) is int:
+                    return item["exit_code"]
+    return None
 
 
 def _gemini_text(content: Any) -> str:

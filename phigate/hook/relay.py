@@ -67,10 +67,10 @@ class HookRelay:
         if (call_id := pending.end(key) if self._host.call_id(self._payload) is None else key) is None:
             return
         outcome = self._host.outcome(self._payload, uses[0].name).fields()
-        for number in range(len(uses)):
+        for action_id in [f"{call_id}-{number}" for number in range(len(uses))] + self._enclosing(uses):
             if self._host.can_ask(self._payload):
-                self._record_consent(f"{call_id}-{number}")
-            self._gate.post("events", self._event("outcome", action=f"{call_id}-{number}", **outcome))
+                self._record_consent(action_id)
+            self._gate.post("events", self._event("outcome", action=action_id, **outcome))
 
     def pass_on_prompt(self) -> None:
         """Sends what the user said, in as many messages as its length needs."""
@@ -87,10 +87,23 @@ class HookRelay:
         if not isinstance(args, dict):
             raise InputError("the hook's input has no tool_input that is an object")
         uses = uses_of(host.tool(payload), args, host.cwd(payload))
+        return uses, self._key(host.call_id(payload) or args, uses)
+
+    def _key(self, call: object, uses: list[ToolUse]) -> str:
         # Cursor gives one id to the read and the write of an edit. Hosts add to the other arguments as a tool runs.
-        subjects = [(use.name, use.args.get("command") or args.get("file_path")) for use in uses]
-        described = json.dumps([self._session, host.call_id(payload) or args, subjects], sort_keys=True)
-        return uses, f"{host.name}-{hashlib.sha256(described.encode()).hexdigest()[:20]}"
+        files = [(use.name, use.args["file_path"]) for use in uses if use.name in FILE_TOOLS]
+        subjects = files or [(use.name, use.args.get("command")) for use in uses]
+        described = json.dumps([self._session, call, subjects], sort_keys=True)
+        return f"{self._host.name}-{hashlib.sha256(described.encode()).hexdigest()[:20]}"
+
+    def _enclosing(self, uses: list[ToolUse]) -> list[str]:
+        """The actions of the shell command that held this patch. Codex reports the end of only the patch."""
+        if parent := self._host.enclosing_call(self._payload):
+            key = self._key(parent, uses)
+            with suppress(Refused):
+                self._gate.get("decision", world=self._world, action=f"{key}-0")
+                return [f"{key}-{number}" for number in range(1 + len(uses))]
+        return []
 
     def _decision(self, action_id: str, use: ToolUse) -> dict[str, Any]:
         workspace = self._host.workspace(self._payload, use.args["file_path"] if use.name in FILE_TOOLS else use.cwd)

@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from pathlib import Path
 
 WORKSPACE = "/home/ann/project"
 
@@ -48,8 +49,9 @@ class Codex(ClaudeCode):
         return self.patch(f"*** Update File: {path}", "@@", "-a", "+b")
 
     def after(self, call, status=0):
-        response = f"Chunk ID: 1\nWall time: 0.1 seconds\nProcess exited with code {status}\nOutput:\ndone"
-        return call | {"hook_event_name": "PostToolUse", "tool_response": response}
+        item = {"type": "CommandExecution", "id": call["tool_use_id"], "exit_code": status}
+        (transcript := Path("rollout.jsonl").absolute()).write_text(json.dumps({"payload": {"item": item}}))
+        return call | {"hook_event_name": "PostToolUse", "tool_response": "done", "transcript_path": str(transcript)}
 
 
 class Gemini(ClaudeCode):

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from phigate.hook.hosts import HOSTS
@@ -70,6 +72,15 @@ def test_a_call_without_what_the_rules_read_is_refused(tool, args):
 def test_success_is_reported_only_where_the_host_vouches_for_it(host, tool, fields, ok):
     after = next(event for event, moment in HOSTS[host].events.items() if moment == "after")
     assert HOSTS[host].outcome({"hook_event_name": after} | fields, tool).ok is ok
+
+
+@pytest.mark.parametrize(("call", "ok"), [("passed", True), ("failed", False), ("running", None)])
+def test_codex_has_a_commands_exit_status_in_its_transcript(call, ok, tmp_path):
+    items = [{"type": "CommandExecution", "id": id, "exit_code": code} for id, code in (("passed", 0), ("failed", 2))]
+    lines = [json.dumps({"type": "event_msg", "payload": {"type": "item_completed", "item": item}}) for item in items]
+    (transcript := tmp_path / "rollout.jsonl").write_text("\n".join([*lines, '{"payload": {"call_id": "running"']))
+    payload = {"transcript_path": str(transcript), "tool_use_id": call, "tool_response": "3 tests"}
+    assert HOSTS["codex"].outcome(payload, "Bash").ok is ok
 
 
 def test_an_mcp_tool_has_one_name_and_one_result_in_gemini_too():
