@@ -81,8 +81,8 @@ def nested_branches() -> Meter:
 
 @case
 def nested_branches_within_the_limit() -> Meter:
-    """The same under 2 constraints"""
-    return on_nested_branches(2)
+    """The same under one constraint, which is within the limit on checks"""
+    return on_nested_branches(1)
 
 
 @case

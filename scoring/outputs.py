@@ -108,7 +108,7 @@ def _violation_alerts(world: World) -> Iterator[Output]:
     begun.sort(key=lambda violation: (violation[0].measure.constraint.id, min(violation[0].members[violation[1]])))
     for number, (ledger, group) in enumerate(begun[:_ALERTS_PER_STEP]):
         message, rule = describe_violation(world, ledger, group), ledger.measure.constraint.id
-        yield alert(world, "violation", "critical", message, number, rule=rule, entities=ledger.occupants(group))
+        yield alert(world, "violation", "critical", message, number, rule=rule, entities=world.occupants(ledger, group))
 
 
 def reject(raw: bytes, reason: str, world: str | None, event_id: str | None, now: float, policy: Policy) -> Output:

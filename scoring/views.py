@@ -146,7 +146,7 @@ def _violations(world: World, violations: Iterable[tuple[Ledger, Group]]) -> lis
         ViolationView(
             rule=ledger.measure.constraint.id,
             severity=ledger.measure.constraint.severity,
-            entities=ledger.occupants(group),
+            entities=world.occupants(ledger, group),
             message=describe_violation(world, ledger, group),
         )
         for ledger, group in violations

@@ -197,7 +197,7 @@ class Policy(Setting):
 
     def tool(self, name: str) -> Tool | None:
         """The account of a tool: the one under its exact name, or else under the first pattern that matches."""
-        if (tool := self.tools.get(name)) is not None:
+        if (tool := self.tools.get(name)) is not None or not self.tool_patterns:
             return tool
         return next((self.tools[key] for key in self.tool_patterns if wildcards.matches(key, name)), None)
 

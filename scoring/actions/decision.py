@@ -113,7 +113,7 @@ def judge(world: World, fleet: FleetAccess, proposal: Proposal, review: Review |
         "riskScore": assessment.score,
         "coherenceScore": coherence.score,
         "worldState": state,
-        "risk": assessment.terms._asdict(),
+        "risk": assessment.terms.named(),
         "coherence": coherence.terms(),
         "reasons": [cause.reason() for _, cause in causes],
         "band": coherence.band,

@@ -20,6 +20,7 @@ from phigate.models.wire import encode_event
 from phigate.scoring import outputs
 from phigate.scoring.actions.calls import Call, Sight, built, repetitions
 from phigate.scoring.world import observations
+from phigate.scoring.world.measures import require_few_checks
 from phigate.scoring.world.values import Values, shown
 from phigate.scoring.world.world import World
 
@@ -52,6 +53,7 @@ class _Reading:
         # A read may have been answered the moment it was allowed, so a slow one must not erase what was written since.
         seen = world.history.get(action.id) if tool.read_only else None
         self._observed = world.now if seen is None else seen.since
+        self._checks = 0
         self.claimed: list[str] = []
         self.problem: str | None = None
 
@@ -63,6 +65,8 @@ class _Reading:
             ]
             if len(self.claimed) + len(subjects) > limits.CLAIMS_PER_RESULT:
                 raise EventError(f"the tool's account expands to more than {limits.CLAIMS_PER_RESULT} entries")
+            self._checks += sum(len(self._world.measures.affected(kind_of(entity))) for entity, _ in subjects)
+            require_few_checks(self._checks, "observe fewer entities at once")
         except EventError as error:
             self._note(error)
             for entity in self._likely_subjects(observation):

@@ -23,6 +23,17 @@ class Risk(NamedTuple):
     provenance: float = 0.0
     propagation: float = 0.0
 
+    def named(self) -> dict[str, float]:
+        """The terms as a decision carries them."""
+        return {
+            "constraint": self.constraint,
+            "dependency": self.dependency,
+            "contradiction": self.contradiction,
+            "exposure": self.exposure,
+            "provenance": self.provenance,
+            "propagation": self.propagation,
+        }
+
     def score(self, weights: RiskWeights) -> float:
         """R = min(1, Σ μ·r)."""
         return min(

@@ -8,14 +8,12 @@ there too.
 from collections.abc import Iterable
 from heapq import nsmallest
 
-from phigate.models import limits
-from phigate.models.errors import EventError
 from phigate.models.fields import kind_of
 from phigate.models.policy.settings import SEVERITY
 from phigate.scoring.actions.causes import NAMED_ACTIONS, Cause, listing
 from phigate.scoring.world.branches import Assumptions
 from phigate.scoring.world.effects import NetEffects
-from phigate.scoring.world.measures import UNIT, Group, Measure, Portion
+from phigate.scoring.world.measures import UNIT, Group, Measure, Portion, require_few_checks
 from phigate.scoring.world.undo import Undo, step_of
 from phigate.scoring.world.values import Values, same
 from phigate.scoring.world.violations import Ledger
@@ -96,14 +94,17 @@ class Tally:
 def try_constraints(world: World, effects: NetEffects, assumed: Assumptions) -> tuple[list[Cause], bool]:
     """The violations that the effects create or make larger, and whether they shrink or end one.
 
-    Raises EventError if the session's branch assumes too much to try them there.
+    Raises EventError if that takes too many checks.
     """
+    world.reserve_for_doubt()
     touched: dict[Measure, list[str]] = {}
     for entity, written in effects.writes.items():
         whole = entity in effects.deleted or entity not in world.entities or entity in world.undos.holders
         for measure in world.measures.affected(kind_of(entity), None if whole else written):
             touched.setdefault(measure, []).append(entity)
-    branch = _Supposition(world, assumed) if assumed else None
+    checks = sum(map(len, touched.values()))
+    require_few_checks(checks, "write fewer entities at once")
+    branch = _Supposition(world, assumed, checks) if assumed else None
     causes: list[Cause] = []
     shrinks = False
     for measure, entities in touched.items():
@@ -124,12 +125,12 @@ def try_constraints(world: World, effects: NetEffects, assumed: Assumptions) -> 
 class _Supposition:
     """The world with a branch's assumptions laid over it."""
 
-    def __init__(self, world: World, assumed: Assumptions) -> None:
+    def __init__(self, world: World, assumed: Assumptions, checks: int) -> None:
         self._world, self._assumed = world, assumed
         self._by_kind: dict[str, list[str]] = {}
         for entity in assumed:
             self._by_kind.setdefault(kind_of(entity), []).append(entity)
-        self._recounted = 0
+        self._checks = checks
 
     def tally(self, ledger: Ledger, written: list[str], effects: NetEffects) -> Tally:
         tally, measure = Tally(ledger), ledger.measure
@@ -138,12 +139,8 @@ class _Supposition:
         # Other entities matter only to a total, and only if it rises.
         if measure.constraint.at_most is not None and tally.grows():
             others = [entity for entity in self._by_kind.get(measure.constraint.kind, ()) if entity not in written]
-            self._recounted += len(others)
-            if self._recounted > limits.BRANCH_RECOUNTS:
-                raise EventError(
-                    f"its constraints would count the entities that its branch assumes over {limits.BRANCH_RECOUNTS} "
-                    "times; merge or discard some assumptions"
-                )
+            self._checks += len(others)
+            require_few_checks(self._checks, "merge or discard some of its branch's assumptions")
             for entity in others:
                 tally.recount(entity, measure.worst_portions(entity, self._variants(measure, entity)).values())
         return tally

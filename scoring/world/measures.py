@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from cachetools import LRUCache, cached
 
+from phigate.models import limits
+from phigate.models.errors import EventError
 from phigate.models.policy.cel.expressions import EvalError
 from phigate.models.policy.model import Constraint, Policy
 from phigate.scoring.world.values import Values, group_key, shown
@@ -113,6 +115,10 @@ class Measures:
         self._affected: dict[tuple[str, ...], list[Measure]] = {}
         """The first few answers of `affected`, since a fleet writes the same attributes again and again."""
 
+    def caps(self, kind: str) -> list[Measure]:
+        """The measures of a kind whose groups have a total, which entities share."""
+        return [measure for measure in self._by_kind.get(kind, ()) if measure.constraint.at_most is not None]
+
     def affected(self, kind: str, attributes: Collection[str] | None = None) -> list[Measure]:
         """The measures that new values of these attributes can move. None means all of the kind's."""
         measures = self._by_kind.get(kind, [])
@@ -124,6 +130,12 @@ class Measures:
             if len(self._affected) < _REMEMBERED_WRITES and len(key) < _REMEMBERED_WRITES:
                 self._affected[key] = found
         return found
+
+
+def require_few_checks(checks: int, remedy: str) -> None:
+    """Raises EventError if one event would check too many entities, each once for each constraint that it can move."""
+    if checks > limits.CONSTRAINT_CHECKS:
+        raise EventError(f"it needs over {limits.CONSTRAINT_CHECKS} checks of an entity by a constraint; {remedy}")
 
 
 @cached(LRUCache(maxsize=64), key=lambda policy: policy.version, lock=Lock())

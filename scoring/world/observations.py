@@ -14,6 +14,7 @@ from phigate.models.fields import kind_of
 from phigate.models.kinds import wrong_type
 from phigate.scoring.world.claims import EFFECT, Cell, StoredClaim, admit, require_fit
 from phigate.scoring.world.edges import Edge, Terms
+from phigate.scoring.world.measures import require_few_checks
 from phigate.scoring.world.undo import WHOLE, Undo
 from phigate.scoring.world.values import Values, same, shown
 from phigate.scoring.world.world import World
@@ -167,6 +168,8 @@ def merge(world: World, name: str) -> None:
     }
     widest = max((len(world.entities.get(entity, ())) + count for entity, count in added.items()), default=0)
     require_room(world, sum(added.values()), widest)
+    checks = sum(len(world.measures.affected(kind_of(entity))) for entity in added)
+    require_few_checks(checks, "send its assumptions as claims, and discard the branch")
     world.branches.remove(name, keep_children=True)
     verified = []
     for entity, assumed in sorted(branch.assumptions.items()):

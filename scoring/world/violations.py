@@ -74,6 +74,8 @@ class Violations:
 
     def __init__(self) -> None:
         self.ledgers: dict[Measure, Ledger] = {}
+        self.reserving: dict[str, list[Ledger]] = {}
+        """The ledgers in which each held entity may have reserved capacity."""
         self.counts = dict.fromkeys(SEVERITY, 0)
         self.count = 0
         self.satisfaction = 1.0
@@ -102,12 +104,15 @@ class Violations:
         if new is not None and ledger.enter(entity, new, 1):
             self._flip(ledger, new.group)
 
-    def reserve(self, measure: Measure, entity: str, worst: dict[Group, Portion]) -> None:
-        """Sets aside what a held entity takes in its worst endings. An empty `worst` frees that capacity."""
-        if worst and measure not in self.ledgers:
-            self.ledgers[measure] = Ledger(measure)
-        if measure in self.ledgers:
-            self.ledgers[measure].reserve(entity, worst)
+    def reserve(self, entity: str, worst: dict[Measure, dict[Group, Portion]]) -> None:
+        """Sets aside what a held entity takes in its worst endings, in place of what it had reserved."""
+        for ledger in self.reserving.pop(entity, ()):
+            ledger.reserve(entity, {})
+        for measure, portions in worst.items():
+            if portions:
+                ledger = self.ledgers[measure] = self.ledger(measure)
+                ledger.reserve(entity, portions)
+                self.reserving.setdefault(entity, []).append(ledger)
 
     def _flip(self, ledger: Ledger, group: Group) -> None:
         sign = 1 if group in ledger.violated else -1

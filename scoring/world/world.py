@@ -21,11 +21,11 @@ from phigate.scoring.world.edges import Edge, Graph, Terms
 from phigate.scoring.world.freshness import Freshness
 from phigate.scoring.world.history import History
 from phigate.scoring.world.journal import Journal
-from phigate.scoring.world.measures import measures_of
+from phigate.scoring.world.measures import Group, measures_of
 from phigate.scoring.world.sessions import AGENTS, SESSIONS, Sessions
 from phigate.scoring.world.undo import WHOLE, Undo, UndoLog
 from phigate.scoring.world.values import Values, identical, same
-from phigate.scoring.world.violations import Violations
+from phigate.scoring.world.violations import Ledger, Violations
 
 
 class Timer(NamedTuple):
@@ -81,6 +81,7 @@ class World:
         self.freshness = Freshness(self.policy, self.entities)
         self.measures = measures_of(self.policy)
         self.violations = Violations()
+        self._unreserved: dict[str, None] = {}
         self.doubtful_edges = DoubtfulEdges()
         self.timers: list[Timer] = []
         self.attribute_count = 0
@@ -239,17 +240,34 @@ class World:
         return bool(undo.cells) or any(undo in self.doubtful_edges.actions.get(edge, ()) for edge in undo.edges)
 
     def review_doubt(self, entities: Iterable[str], edges: Iterable[Edge] = ()) -> None:
-        """Reserves the capacity and notes the edges that these would have in any ending. Call it when holds change."""
+        """Call it when the holds on these change. It notes the edges that they would have in any ending."""
         for entity in entities:
-            held = entity in self.undos.holders
-            for measure in self.measures.affected(kind_of(entity)):
-                worst = measure.worst_portions(entity, self.variants(entity, measure.reads)) if held else {}
-                self.violations.reserve(measure, entity, worst)
+            if entity in self.undos.holders or entity in self.violations.reserving:
+                self._unreserved[entity] = None
+            else:
+                self._unreserved.pop(entity, None)
             if entity in self.graph.suspended or entity in self.graph.nodes:
                 for edge in (*self.graph.suspended.get(entity, ()), *self.graph.undoable(entity)):
                     self._review_doubtful_edge(edge)
         for edge in edges:
             self._review_doubtful_edge(edge)
+
+    def reserve_for_doubt(self) -> None:
+        """Sets aside what each held entity takes in its worst ending. Whoever reads a reservation calls this first.
+
+        Most leases end before another action asks, so this work waits until then.
+        """
+        while self._unreserved:
+            entity, _ = self._unreserved.popitem()
+            worst = {}
+            if entity in self.undos.holders and (caps := self.measures.caps(kind_of(entity))):
+                worst = {cap: cap.worst_portions(entity, self.variants(entity, cap.reads)) for cap in caps}
+            self.violations.reserve(entity, worst)
+
+    def occupants(self, ledger: Ledger, group: Group) -> list[str]:
+        """The entities that count in a group in any ending, unless they are too many to be worth naming."""
+        self.reserve_for_doubt()
+        return ledger.occupants(group)
 
     def reindex(self) -> None:
         """Derives every running total from the claims and edges, under the present policy."""

@@ -73,3 +73,17 @@ def test_fingerprints_are_equal_exactly_for_the_same_values():
     for a in VALUES:
         for b in VALUES:
             assert (fingerprint(a) == fingerprint(b)) == same(a, b), (a, b)
+
+
+def test_an_event_that_needs_too_many_checks_is_refused_and_changes_nothing():
+    rules = [{"id": f"r{n}", "severity": "low", "kind": "job", "never": f"self.size == -{n}"} for n in range(100)]
+    fleet = Fleet(constraints=rules)
+    jobs = [put(f"job:{n}", size=1) for n in range(limits.CONSTRAINT_CHECKS // len(rules) + 1)]
+    assert "checks of an entity" in fleet.act(*jobs).reasons[0].message
+    fleet.send("branch", branch="b", op="fork")
+    for job in jobs:
+        fleet.claim(job["entity"], size=1, options={"branch": "b"})
+    fleet.send("branch", branch="b", op="merge")
+    assert "checks of an entity" in fleet.rejects[-1].reason
+    assert not fleet.world.entities
+    assert fleet.act(*jobs[1:]).status == "allowed"
