@@ -5,7 +5,6 @@ import hashlib
 import hmac
 import itertools
 import time
-import urllib.request
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -16,6 +15,7 @@ from yarl import URL
 from phigate.alerts.slack import webhook_body
 from phigate.models.errors import InputError
 from phigate.models.messages import Alert
+from phigate.proxies import proxy_for
 
 TIMEOUT_SECONDS = 30
 _KEY_BYTES = 16
@@ -80,7 +80,7 @@ class Webhook:
         headers = self._headers(alert, body)
         try:
             async with session.post(
-                self.url, data=body, headers=headers, timeout=timeout, allow_redirects=False, proxy=self._proxy()
+                self.url, data=body, headers=headers, timeout=timeout, allow_redirects=False, proxy=proxy_for(self.url)
             ) as response:
                 if 200 <= response.status < 300:
                     return None
@@ -89,14 +89,6 @@ class Webhook:
         except (aiohttp.ClientError, TimeoutError) as error:
             # The error's own text may quote the URL.
             return Failure(type(error).__name__)
-
-    def _proxy(self) -> str | None:
-        """From the proxy variables. aiohttp's `trust_env` reads them too, but also sends passwords from `.netrc`."""
-        url = URL(self.url)
-        proxy = urllib.request.getproxies().get(url.scheme)
-        if not proxy or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
-            return None
-        return proxy if "://" in proxy else f"http://{proxy}"
 
     def _headers(self, alert: Alert, body: bytes) -> dict[str, str]:
         # An alert's id holds its world's name, which may not be fit for a header.

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, cast
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import orjson
@@ -17,6 +16,7 @@ from phigate.models.errors import EventError, InputError
 from phigate.models.events import Control
 from phigate.models.messages import Output, Topic
 from phigate.models.views import WorldView
+from phigate.proxies import proxy_for
 
 Query = Sequence[tuple[str, str | int]]
 
@@ -144,15 +144,6 @@ class HttpTransport(Transport):
         if reason and status in (400, 409):
             return EventError(reason)
         return _NotFound(message) if reason and status == 404 else InputError(message)
-
-
-def proxy_for(url: str) -> str | None:
-    """The proxy that the environment names for this URL. Not aiohttp's `trust_env`, which also sends `.netrc`."""
-    parts = urlsplit(url)
-    proxy = getproxies().get(parts.scheme)
-    if not proxy or proxy_bypass(parts.netloc) or proxy_bypass(parts.hostname or ""):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _base_url(url: str) -> str:
