@@ -7,11 +7,15 @@ import signal
 from collections.abc import Coroutine
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from phigate.cli._connection import connection_options
 from phigate.cli._webhooks import webhook_options, webhooks_of
+
+if TYPE_CHECKING:
+    from phigate.streams.kafka import Connection
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -123,6 +127,27 @@ def print_log(default: Path, data: Path | None) -> None:
         for _, (topic, at, body) in log.records():
             if topic == "events":
                 click.echo(orjson.dumps(orjson.loads(body) | {"at": _time(at)}))
+
+
+@command.command("migrate")
+@_data_option(help="The gate's folder.  [default: .phigate/serve]")
+@connection_options
+@click.option("--partitions", type=click.IntRange(1, 10_000), help="For new topics; fixed from then on.  [default: 6]")
+@click.option("--replication", type=click.IntRange(1, 100), help="For new topics.  [default: 3, or all the brokers]")
+@click.pass_obj
+def migrate(default: Path, data: Path | None, connection: "Connection", **shape: int | None) -> None:
+    """Move the state of a stopped gate to a new Kafka fleet. Start the workers afterwards.
+
+    The folder cannot be served again. If the move is cut short, run it again.
+    """
+    from phigate.logs import configure_logging
+    from phigate.serve import migration
+    from phigate.serve.folder import GateFolder, existing_log
+
+    configure_logging("warning", as_json=False)
+    with GateFolder(existing_log(data or default).parent) as folder:
+        asyncio.run(migration.migrate(folder, connection, **shape))
+        click.echo(f"The state has moved to {folder.moved_to}. Start `phigate worker` there.")
 
 
 def _time(at: float) -> str:

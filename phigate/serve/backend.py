@@ -32,8 +32,8 @@ from phigate.web.subscriptions import Subscription, Switchboard
 
 TICK_SECONDS = 0.25
 MAX_QUEUED_BYTES = 32 << 20
-# A worker's limits, so that the state can always move to one.
-_CAPACITY = Capacity(MAX_BATCH_BYTES - 100_000, MAX_BATCH_BYTES - 100_000)
+# Within a worker's limit for a record, so that the state can always move to one.
+_CAPACITY = Capacity(output=MAX_BATCH_BYTES, record=MAX_BATCH_BYTES - 200_000)
 _STEPS_PER_TURN = 32
 
 

@@ -58,6 +58,19 @@ class GateFolder:
     def __exit__(self, *_: object) -> None:
         self._exits.close()
 
+    @property
+    def moved_to(self) -> str | None:
+        """The Kafka fleet that has taken the state over, in words."""
+        fleet: str | None = self.log.note("movedTo")
+        return fleet
+
+    def note_move(self, fleet: str) -> None:
+        self.log.commit(notes={"movedTo": fleet})
+
+    def require_not_moved(self) -> None:
+        if self.moved_to is not None:
+            raise StateError(f"the state in {self.path} has moved to {self.moved_to}: use that, or give another --data")
+
     async def with_log(self, work: Callable[[LogFile], T]) -> T:
         """Runs in the log's one thread, so that the event loop never waits for the disk."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, self.log)

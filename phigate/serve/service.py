@@ -5,13 +5,12 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import aiohttp
 
 from phigate.alerts import Webhook
 from phigate.alerts.delivery import Delivery, DeliverySettings
-from phigate.models.errors import PolicyError, StateError
+from phigate.models.errors import PolicyError
 from phigate.models.events import EVERY_WORLD, PolicyEvent, new_id
 from phigate.models.policy.file import load_policy
 from phigate.models.policy.model import Policy
@@ -28,8 +27,6 @@ from phigate.web.server import WebServer
 
 log = logging.getLogger(__name__)
 
-MOVED_TO = "movedTo"
-"""The log's note of the Kafka fleet that has taken the state over."""
 _RETENTION_PASS_SECONDS = 60.0
 _POLICY_SECONDS = 60.0
 
@@ -48,7 +45,7 @@ class ServeSettings:
 
 async def run_gate(folder: GateFolder, web: WebServer, settings: ServeSettings) -> None:
     """Serves until it is cancelled. Raises PhigateError if it cannot go on."""
-    _refuse_if_moved(folder.path, folder.log.note(MOVED_TO))
+    folder.require_not_moved()
     try:
         async with (
             TextPool(settings.text_processes) as text,
@@ -68,11 +65,6 @@ async def run_gate(folder: GateFolder, web: WebServer, settings: ServeSettings) 
                 await asyncio.Future()
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
-
-
-def _refuse_if_moved(path: Path, fleet: str | None) -> None:
-    if fleet is not None:
-        raise StateError(f"the state in {path} has moved to {fleet}: use that fleet, or give another --data")
 
 
 async def _put_in_force(from_file: Policy | None, backend: FolderBackend, folder: GateFolder) -> None:

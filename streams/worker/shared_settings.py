@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 _CHANNEL = "settings"
 # A worker's policy is stored as offered when it is pushed, and as the policy once every partition has applied it.
 _OFFERED, _POLICY = b"offered", b"policy"
+_SEEDING = b"seeding"
 
 
 def changed_partitions(topic: str, found: int, expected: int) -> StateError:
@@ -55,6 +56,12 @@ class SharedSettings:
             log.warning("other workers had an operator key; this one will accept unsigned control events")
         if b"layout" not in agreed or (signed and not layout["signed"]):
             await self._write(b"layout", {"partitions": self._partitions, "signed": signed})
+        # Read again, after the layout is written: a seeding that begins now either sees that, or is seen here.
+        if (seeding := (await self._read()).get(_SEEDING)) and not seeding["finished"]:
+            raise StateError(
+                f"state is being moved to the gate {self._topics.prefix}: if that was cut short, "
+                "run `phigate serve migrate` again"
+            )
         await self._require_same_topics(agreed.get(b"topics"))
         await self._offer(policy, without_file, agreed.get(_POLICY, {}))
 
@@ -80,6 +87,18 @@ class SharedSettings:
             assert isinstance(event, PolicyEvent) and isinstance(event.policy, Policy)
             return event.policy
         return None
+
+    async def has_had_workers(self) -> bool:
+        return b"layout" in await self._read()
+
+    async def seeded_from(self) -> str | None:
+        """The origin of the state that a seeding began to write."""
+        origin: str | None = (await self._read()).get(_SEEDING, {}).get("origin")
+        return origin
+
+    async def note_seeding(self, origin: str | None, *, finished: bool = False) -> None:
+        """No worker starts while a seeding is unfinished. None withdraws one that has written nothing."""
+        await self._write(_SEEDING, None if origin is None else {"origin": origin, "finished": finished})
 
     async def _require_same_topics(self, agreed: dict[str, Any] | None) -> None:
         """A topic that was deleted is created again by the next worker, and only its id shows that."""
