@@ -16,6 +16,8 @@ from pathlib import Path
 import click
 from mcp import Client, StdioServerParameters
 
+from benchmarks.serve import serving
+
 SERVER = """
 from mcp.server.mcpserver import MCPServer
 
@@ -66,10 +68,13 @@ async def measure(routes, calls):
 @click.option("--calls", default=2000, type=click.IntRange(100))
 def main(calls):
     """Time tool calls with and without the proxy. Keep the machine otherwise idle."""
-    with tempfile.TemporaryDirectory() as folder:
-        (policy := Path(folder, "policy.yaml")).write_text(POLICY)
+    with tempfile.TemporaryDirectory() as folder, serving(Path(folder), POLICY) as gate:
         server, proxy = [sys.executable, "-c", SERVER], [sys.executable, "-m", "phigate", "mcp"]
-        routes = {"No proxy": server, "`--policy`": [*proxy, "--policy", str(policy), "--", *server]}
+        routes = {
+            "No proxy": server,
+            "`--policy`": [*proxy, "--policy", str(gate.policy), "--", *server],
+            "`--url`, to `phigate serve`": [*proxy, "--url", gate.url, "--", *server],
+        }
         times = asyncio.run(measure(routes, calls))
     direct = statistics.median(times["No proxy"])
     click.echo("| Route | Median, ms | Added, ms | p99, ms |\n|---|---|---|---|")
