@@ -77,7 +77,8 @@ def _extensions(trusted: bool) -> list[Any]:
     for name, function in FUNCTIONS.items():
         # CEL declares `matches` on strings, and only a map is checked to be a path.
         receiver = cel.Type.MAP if name == "matches" else _LIST if name == "sum" else _DYN
-        signatures = ([receiver] + [_DYN] * (count - 1) for count in function.arguments)
+        argument = cel.Type.STRING if name == "matches" else _DYN
+        signatures = ([receiver] + [argument] * (count - 1) for count in function.arguments)
         functions.append(_declared(name, _checked_type(function.gives), *signatures, is_member=function.is_method))
     standard = ext_bindings.ExtBindings(), ext_lists.ExtLists(), ext_math.ExtMath(), ext_strings.ExtStrings()
     return [cel.CelExtension("phigate", functions), *standard, ext_optional.ExtOptional()]

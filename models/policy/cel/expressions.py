@@ -13,15 +13,14 @@ from phigate.models.policy.cel.environment import environment, first_line
 from phigate.models.policy.cel.functions import FUNCTIONS, implementation
 from phigate.models.policy.cel.meter import Meter
 from phigate.models.policy.cel.operands import Operands
+from phigate.models.policy.cel.program import NOT_A_BOOLEAN, Program
 from phigate.models.policy.cel.program import EvalError as EvalError
-from phigate.models.policy.cel.program import Program
 from phigate.models.policy.cel.protos import read_tree
 from phigate.models.policy.cel.reads import Reads
 from phigate.models.policy.cel.shortcuts import DEFERRED, is_metered
 from phigate.models.policy.cel.spelling import hint
 from phigate.models.policy.cel.syntax import Literal, Loop, Operation, walk
 
-_NOT_A_BOOLEAN = EvalError("the result is not true or false")
 _TOO_DEEP = Operation("bool", (Literal("nested too deeply"),))
 """Stands in for a tree that cannot be read. It fails whenever it is run."""
 _REMEMBERED_ANSWERS = 1024
@@ -80,7 +79,7 @@ class Expression:
     def test(self, data: Mapping[str, Any]) -> bool | EvalError:
         """True, False or an EvalError. Compare with `is`: an EvalError is truthy."""
         result = self.value(data)
-        return result if result is True or result is False or isinstance(result, EvalError) else _NOT_A_BOOLEAN
+        return result if result is True or result is False or isinstance(result, EvalError) else NOT_A_BOOLEAN
 
 
 class Predicate:

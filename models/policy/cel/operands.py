@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from phigate.models.policy.cel.meter import TooCostly, current_meter
-from phigate.models.policy.cel.program import EvalError, Program
+from phigate.models.policy.cel.program import NOT_A_BOOLEAN, EvalError, Program
 from phigate.models.policy.cel.shortcuts import DEFERRED
-from phigate.models.policy.cel.syntax import CHOICE, Loop, Name, Node, Operation, bind, children, selection
+from phigate.models.policy.cel.syntax import AND, CHOICE, OR, Loop, Name, Node, Operation, bind, children, selection
 from phigate.models.policy.cel.values import as_variable
 
 _VISIT = 5000
@@ -53,9 +53,9 @@ class Operands:
         """Follows an error down to the nodes that fail although all their operands have values."""
         if isinstance(node, Name) or ((selected := selection(node)) and place.is_entity(selected[0])):
             return None
-        inherited = False
+        inherited, joins_tests = False, isinstance(node, Operation) and node.function in (AND, OR)
         for operand, inner in self._operands(node, place):
-            if (found := self._error(operand, inner)) is not None:
+            if (found := self._error(operand, inner, is_test=joins_tests)) is not None:
                 inherited = True
                 if found.missing is None:
                     return found
@@ -85,15 +85,16 @@ class Operands:
             for item in items if type(items) is list else sorted(items, key=str):
                 yield loop.step, started.with_value(loop.variable, item)
 
-    def _error(self, node: Node, place: _Place) -> EvalError | None:
+    def _error(self, node: Node, place: _Place, *, is_test: bool) -> EvalError | None:
         current_meter().charge(_VISIT)
         program = self._program(node, place)
         try:
-            program.shortcut(place.variables)
+            value = program.shortcut(place.variables)
         except DEFERRED:
-            error: EvalError | None = program.interpret(place.variables, only_errors=True)
-            return error
-        return None
+            value = program.interpret(place.variables, only_errors=not is_test)
+        if isinstance(value, EvalError):
+            return value
+        return NOT_A_BOOLEAN if is_test and type(value) is not bool else None
 
     def _program(self, node: Node, place: _Place) -> Program:
         if node not in self._programs:

@@ -34,6 +34,9 @@ class EvalError(NamedTuple):
     missing: str | None = None
 
 
+NOT_A_BOOLEAN = EvalError("the result is not true or false")
+
+
 class Program:
     """A tree over the named variables. What only the library needs is prepared when it is first needed."""
 

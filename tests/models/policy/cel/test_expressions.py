@@ -26,6 +26,10 @@ def test_a_missing_attribute_never_hides_a_value_of_the_wrong_type(rule):
     assert Predicate(rule).test({"gpu": 0, "note": ""}).missing == "cpu"
 
 
+def test_a_missing_attribute_never_hides_a_flag_that_is_no_boolean():
+    assert Predicate("self.locked && self.modified").test({"modified": "yes"}).missing is None
+
+
 @pytest.mark.parametrize(
     ("rule", "names", "only_those"),
     [
