@@ -49,6 +49,8 @@ class Relay(ConsumerRebalanceListener):  # type: ignore[misc]
             auto_offset_reset="earliest",
             fetch_max_wait_ms=_POLL_MS,
             heartbeat_interval_ms=1000,
+            # Nothing else tells it that a deleted topic is back, or that the topic has more partitions.
+            metadata_max_age_ms=2000,
             # Waiting out a receiver's outage is no reason to leave the group.
             max_poll_interval_ms=2**31 - 1,
         )
