@@ -22,8 +22,8 @@ from phigate.streams.kafka.clients import Admin, Consumer
 PATIENCE = 90
 
 
-def wait_until(condition, what, timeout=PATIENCE):
-    deadline = time.monotonic() + timeout
+def wait_until(condition, what, timeout=None):
+    deadline = time.monotonic() + (timeout or PATIENCE)
     while not (result := condition()):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.03)
@@ -53,10 +53,10 @@ class WorkerProcess:
     def log(self):
         return self.log_file.read_text()
 
-    def logged(self, message):
-        """The structured log lines with this message."""
+    def logged(self, *messages):
+        """The structured log lines with one of these messages."""
         lines = [json.loads(line) for line in self.log.splitlines() if line.startswith("{") and line.endswith("}")]
-        return [line for line in lines if line["message"] == message]
+        return [line for line in lines if line["message"] in messages]
 
     def wait_for_log(self, message, times=1):
         def found():

@@ -95,7 +95,7 @@ class Brokers:
             self._set_quota(None)
 
     def wait_until_whole(self):
-        wait_until(lambda: all(len(p["isr"]) == len(self._brokers) for p in self._partitions()), "all replicas", 300)
+        wait_until(lambda: all(len(p["isr"]) == len(self._brokers) for p in self._partitions()), "all replicas")
 
     def _ride_out(self, broker, bring_back):
         def moved():

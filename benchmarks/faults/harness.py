@@ -33,6 +33,7 @@ class Run(NamedTuple):
     verdict: Verdict
     faults: list[Fault]
     fenced: int
+    standby_takeovers: int
 
 
 def run(cluster, connection, folder, *, rate, worlds, workers, faults, seed, without=None, report=lambda fault: None):
@@ -47,7 +48,7 @@ def run(cluster, connection, folder, *, rate, worlds, workers, faults, seed, wit
         for worker in fleet.started:
             worker.kill()
     verdict = check(GateTopics(connection), load_policy(POLICY), PARTITIONS)
-    return Run(verdict, done, len(fleet.logged("fenced by another worker")))
+    return Run(verdict, done, len(fleet.logged("fenced by another worker")), fleet.standby_takeovers())
 
 
 async def _drive(cluster, fleet, traffic, faults, report):
@@ -59,6 +60,7 @@ async def _drive(cluster, fleet, traffic, faults, report):
     async with traffic:
         await traffic.burst_sent.wait()
         for kind in faults:
+            await asyncio.to_thread(fleet.wait_for_standbys)
             await traffic.settle()
             traffic.take_timings()
             await asyncio.sleep(fleet.random.uniform(0.3, 0.9))

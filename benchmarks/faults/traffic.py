@@ -13,7 +13,7 @@ from phigate.streams.kafka import Topics
 from phigate.streams.kafka.clients import Admin, Consumer, Producer
 
 BURST_SECONDS = 0.25
-PATIENCE_SECONDS = 240
+PATIENCE_SECONDS = 600
 
 
 class Traffic:

@@ -44,6 +44,17 @@ class Workers:
     def logged(self, message):
         return [line for worker in self.started for line in worker.logged(message)]
 
+    def wait_for_standbys(self):
+        def followed():
+            return set().union(*(_follow(worker)[0] for worker in self.running.values()))
+
+        if len(self.running) > 1:
+            wait_until(lambda: len(followed()) == PARTITIONS, "a standby for every partition")
+
+    def standby_takeovers(self):
+        """How often a worker took a partition that it had been following."""
+        return sum(_follow(worker)[1] for worker in self.started)
+
     def require_alive(self):
         for worker in self.running.values():
             assert worker.process.poll() is None, f"a worker ended by itself:\n{worker.log}"
@@ -99,3 +110,18 @@ class Workers:
     def _wait_for_takeover(self, name):
         if others := self.running.keys() - {name}:
             wait_until(lambda: len(set().union(*map(self._share, others))) == PARTITIONS, "the others to take over")
+
+
+def _follow(worker):
+    """The partitions on which the worker's standby has caught up, and how many such it has taken over."""
+    warm, taking, taken = set(), set(), 0
+    for line in worker.logged("standing by", "assigned", "took a partition"):
+        if line["message"] == "standing by":
+            warm.add(line["partition"])
+        elif line["message"] == "assigned":
+            taking = (taking | warm) & set(line["partitions"])
+            warm &= set(line["standbys"])
+        elif line["partition"] in taking:
+            taking.remove(line["partition"])
+            taken += 1
+    return warm, taken
