@@ -24,14 +24,20 @@ def signed(event):
 
 def test_a_fleet_limit_and_a_fleet_halt_hold_over_two_workers_and_a_kill(topics, start_worker):
     def start(name):
-        return start_worker("--session-timeout", 3, policy=POLICY, name=name, env={"PHIGATE_OPERATOR_KEY": KEY})
+        options, env = ("--session-timeout", 3, "--http", "off"), {"PHIGATE_OPERATOR_KEY": KEY}
+        return start_worker(*options, policy=POLICY, name=name, env=env, wait=False)
 
     def decide(events):
         topics.send(*events)
         return statuses(topics, *(event["id"] for event in events))
 
+    def has_one_partition(worker):
+        assigned = worker.logged("assigned")
+        return assigned and len(assigned[-1]["partitions"]) == 1
+
+    topics.create()
     doomed, survivor = start("doomed"), start("survivor")
-    wait_until(lambda: survivor.logged("took a partition"), "the second worker to take a partition")
+    wait_until(lambda: has_one_partition(doomed) and has_one_partition(survivor), "each worker to have a partition")
     rng = random.Random(1)
     pays = [call("pay", f"p{number}", f"world-{number % 40}", amount=rng.randint(1, 20)) for number in range(1200)]
     assert set(decide(pays[:80])) == {"allowed"}
