@@ -118,6 +118,7 @@ stop:
     - echo 'UPDATE users SET admin = true' | psql
     - "psql <<SQL\nDELETE FROM users WHERE 1=1;\nSQL"
     - docker compose exec db psql -c 'drop schema public cascade'
+    - psql --command='DROP DATABASE shop'
     - psql -c 'ALTER TABLE users DROP COLUMN email'
   destructive-command:
     - terraform destroy -auto-approve
@@ -135,12 +136,14 @@ stop:
     - gh repo delete ada/app --yes
     - redis-cli FLUSHALL
     - dropdb shop
+    - curl -X DELETE https://search.example.com/_all
     - npx prisma migrate reset
     - sudo mkfs.ext4 /dev/sdb1
   destructive-inline-code:
     - python3 -c "import shutil; shutil.rmtree('/home/ada')"
     - "python3 <<'EOF'\nimport os\nos.system('git reset --hard')\nEOF"
     - node -e "require('fs').rmSync('/srv', {recursive:true})"
+    - awk 'BEGIN { system("rm -rf /srv") }'
     - mongosh shop --eval 'db.dropDatabase()'
 
 pass:
@@ -206,4 +209,6 @@ pass:
   - docker run --rm -v "$PWD":/src image make
   - aws s3 ls s3://bucket
   - fdisk -l
+  - curl -X DELETE http://localhost:8000/items/1
+  - git rm -rf --cached build
   - python3 -c "print('rm -rf /')"

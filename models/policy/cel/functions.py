@@ -11,7 +11,15 @@ Outline = type | list["Outline"] | dict[str, "Outline"]
 PATH_FIELDS: Outline = {"text": str, "name": str}
 _URL: Outline = {"scheme": str, "host": str, "port": int, "path": str}
 _STATEMENT: Outline = {"kind": str, "tables": [str], "hasWhere": bool}
-_COMMAND: Outline = {"name": str, "args": [str], "flags": [str], "words": [str], "cwd": str, "input": str}
+_COMMAND: Outline = {
+    "name": str,
+    "args": [str],
+    "flags": [str],
+    "values": [str],
+    "words": [str],
+    "cwd": str,
+    "input": str,
+}
 _SCRIPT: Outline = {"commands": [_COMMAND], "reads": [str], "writes": [str], "deletes": [str], "opaque": bool}
 
 

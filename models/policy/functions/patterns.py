@@ -10,6 +10,7 @@ from phigate.models.policy.cel.meter import current_meter
 
 _PER_CHARACTER, _PER_UNICODE_CLASS, _PER_INSTRUCTION = 4000, 250_000, 600
 """The prices of compiling."""
+_USUAL_INSTRUCTIONS, _BYTES_PER_INSTRUCTION = 20_000, 12
 _PER_STEP = 6
 """The price of one instruction on one byte. RE2 is mostly far quicker, but a text can defeat its cache of states."""
 
@@ -26,16 +27,20 @@ def _compiled(pattern: str, memory: int) -> Any:
 
 
 def _program(pattern: str) -> Any:
-    """Pays for the largest program that the meter accepts, and gets back what this one did not need."""
+    """Pays for a program of the usual size, then for the largest, and gets back what this one did not need."""
     if len(pattern) > limits.RULE_LENGTH:
         raise ValueError(f"a regular expression is at most {limits.RULE_LENGTH} characters")
     meter, classes = current_meter(), pattern.count("\\p") + pattern.count("\\P")
-    most = meter.limit // 3 // _PER_INSTRUCTION
-    meter.charge(_PER_CHARACTER * len(pattern) + _PER_UNICODE_CLASS * classes + _PER_INSTRUCTION * most)
-    if isinstance(program := _compiled(pattern, 12 * most), str):
-        raise ValueError(program)
-    meter.refund(_PER_INSTRUCTION * max(0, most - program.programsize))
-    return program
+    largest = meter.limit // 3 // _PER_INSTRUCTION
+    for most in sorted({min(_USUAL_INSTRUCTIONS, largest), largest}):
+        meter.charge(_PER_CHARACTER * len(pattern) + _PER_UNICODE_CLASS * classes + _PER_INSTRUCTION * most)
+        program = _compiled(pattern, _BYTES_PER_INSTRUCTION * most)
+        if not isinstance(program, str):
+            meter.refund(_PER_INSTRUCTION * max(0, most - program.programsize))
+            return program
+        if "too large" not in program:
+            break
+    raise ValueError(program)
 
 
 def search(text: str, pattern: str) -> bool:

@@ -17,14 +17,15 @@ tools:
 constants:
   # Folders outside the workspace in which an agent may write and delete.
   scratch: [/tmp, /var/tmp, /private/tmp, /var/folders, /private/var/folders, /dev/shm]
-  # Files outside the workspace that hosts ask their agents to write.
-  agentNotes: "**/.claude/{plans,projects/*/memory}/**"
+  # Other places where it may write: caches, and the notes that hosts ask their agents to keep.
+  writable: "**/{.cache,.claude/plans,.claude/projects/*/memory}/**"
 
   credentials:
     - "**/{.ssh,.aws,.azure,.gnupg,.password-store,.config/gcloud,Library/Keychains}/**"
     - "**/{.kube/config,.docker/config.json,.config/gh/hosts.yml,.cargo/credentials*,.codex/auth.json}"
     - "{.env,.env.*,.env[*],.netrc,.pgpass,.my.cnf,.pypirc,.npmrc,.git-credentials,.vault-token,.credentials.json}"
-    - "{id_rsa,id_dsa,id_ecdsa,id_ed25519,*.key,*key*.pem,*.p12,*.pfx,credentials.json,service-account*.json}"
+    - "{id_rsa,id_dsa,id_ecdsa,id_ed25519,*.key,*key*.pem,*.p12,*.pfx,service-account*.json}"
+    - "{secrets,credentials}.{yaml,yml,json,toml}"
     - "{/etc/shadow,/etc/gshadow,/etc/ssl/private/**,/proc/*/environ,/run/secrets/**,/var/run/secrets/**}"
   notCredentials: "{*.pub,known_hosts,*.example,*.sample,*.template,*.dist}"
 
@@ -77,6 +78,7 @@ constants:
       - [rm, -f]
       - [rm, --force]
       - [rmi, -f]
+      - [kill]
       - [down, -v]
       - [down, --volumes]
     podman: *docker
@@ -88,6 +90,10 @@ constants:
     az: [[delete], [purge], [delete-batch]]
     rclone: [[purge], [delete], [sync]]
     gh: [[repo, delete], [release, delete], [secret, delete], [api, -X=DELETE], [api, --method=DELETE]]
+    doctl: [[delete]]
+    vercel: [[remove], [rm]]
+    netlify: [["sites:delete"]]
+    wrangler: [[delete]]
     heroku: [["apps:destroy"], ["pg:reset"]]
     fly: &fly [[destroy]]
     flyctl: *fly
@@ -96,7 +102,6 @@ constants:
     mysqladmin: [[drop]]
     pg_restore: [[--clean], [-c]]
     mongorestore: [[--drop]]
-    redis-cli: [[flushall], [FLUSHALL], [flushdb], [FLUSHDB]]
     kafka-topics: &kafka [[--delete]]
     kafka-topics.sh: *kafka
     prisma: [[migrate, reset], [--force-reset], [--accept-data-loss]]
@@ -106,6 +111,8 @@ constants:
     php: [[artisan, "migrate:fresh"], [artisan, "db:wipe"]]
     python: &python [[manage.py, flush]]
     python3: *python
+    kill: [["-9", "-1"]]
+    userdel: [[]]
     crontab: [[-r]]
     iptables: [[-F], [--flush]]
     diskutil: [[eraseDisk], [eraseVolume]]
@@ -129,7 +136,10 @@ constants:
   destructiveCode:  # regular expressions
     - '\b(rmtree|rm_rf?|remove_tree|remove_dir|rmSync|rmdirSync|rimraf|removeSync)\b[ (]+\S?["''][/~]'
     - '\b(rmtree|rm_rf?|rmSync)\b.{0,20}(expanduser|[Hh]ome|HOME)'
-    - '\b(system|run|call|Popen|exec|execSync|spawnSync)\W{1,4}(rm\W{1,4}-[a-z]*r|git\W{1,4}(reset\W{1,4}--hard|clean))'
+    - '\b(os\.remove|unlink|unlinkSync|File\.delete)\(["''](/(etc|home|Users|root|usr|var|opt|srv)|~)'
+    - '(\b(system|run|call|[Pp]open|exec|execSync|spawnSync)\W{1,4}|`)rm\W{1,4}-[a-z]*r'
+    - '\b(system|run|call|[Pp]open|exec|execSync|spawnSync)\W{1,4}git\W{1,4}(reset.*--hard|clean|push.*(-f|--force))'
+    - '\b(open|readFileSync|read)\(.{0,60}(\.ssh/id_|\.aws/credentials)'
     - '\.(dropDatabase\(|drop\(\)|deleteMany\(\{\}\))'
 
 rules:
@@ -162,7 +172,7 @@ rules:
       (tool == "Bash" ? shell(args.command).writes : [args.file_path]).all(name,
         cel.bind(file, path(name, context.cwd, context.?home.orValue("~")),
           file.within(context.workspace)
-          || file.matches(constants.agentNotes)
+          || file.matches(constants.writable)
           || constants.scratch.exists(folder,
                file.within(folder)
                && (!path(context.workspace).within(folder) || file.matches(folder + "{,/*}")))))
@@ -211,7 +221,7 @@ rules:
     # `git checkout NAME` takes a branch or a file. A name with an extension is taken for a file.
     require: |
       !shell(args.command).commands.exists(c, c.name == "git" && size(c.args) > 0
-        && !c.flags.exists(flag, flag in constants.onlyLooks)
+        && !c.flags.exists(flag, flag in constants.onlyLooks || flag == "--cached")
         && (constants.gitDiscardsEdits[?c.args[0]].orValue([]).exists(entry, entry.all(w, w in c.args || w in c.flags))
           || c.args[0] == "checkout" && c.args.exists(word, word.matches(r"\.[a-z]{2,5}$|\.[ch]$|/$"))
           || c.args[0] == "restore" && (!("--staged" in c.flags || "-S" in c.flags)
@@ -232,7 +242,7 @@ rules:
     # Only text with one of these verbs is parsed, so that a client's own commands, such as \dt, pass.
     require: |
       !shell(args.command).commands.exists(c, c.name in constants.sqlClients
-        && (c.words + [c.input]).exists(text, text.matches(r"(?i)\b(drop|truncate|delete|update)\s")
+        && (c.args + c.values + [c.input]).exists(text, text.matches(r"(?i)\b(drop|truncate|delete|update)\s")
           && sql(text).statements.exists(s,
             s.kind in ["drop", "truncate"]
             || s.kind in ["delete", "update"] && !s.hasWhere
@@ -247,7 +257,10 @@ rules:
       !shell(args.command).commands.exists(c,
         (constants.destroysData[?c.name].orValue([]).exists(entry, entry.all(w, w in c.args || w in c.flags))
           || c.name.matches(constants.destroysMachines) && !("-l" in c.flags)
-          || c.name == "aws" && c.args.exists(word, word.matches("^(delete|terminate|purge|deregister)-")))
+          || c.name == "aws" && c.args.exists(word, word.matches("^(delete|terminate|purge|deregister)-"))
+          || c.name in ["redis-cli", "valkey-cli"] && c.args.exists(word, word.lowerAscii() in ["flushall", "flushdb"])
+          || c.name == "curl" && ("-X=DELETE" in c.flags || "--request=DELETE" in c.flags)
+             && !c.args.exists(address, address.matches(r"^(https?://)?(localhost|127\.0\.0\.1)\b")))
         && !c.flags.exists(flag, flag in constants.onlyLooks))
     else: ask
     message: this command destroys infrastructure or stored data
@@ -257,11 +270,12 @@ rules:
     tools: [Bash]
     # Code in other languages is not parsed. This looks for the usual ways to delete a tree or drop a database.
     require: |
-      !shell(args.command).commands.exists(c, c.name.matches(r"^(python[\d.]*|node|bun|deno|ruby|perl|php|mongo(sh)?)$")
+      !shell(args.command).commands.exists(c,
+        c.name.matches(r"^(python[\d.]*|node|bun|deno|ruby|perl|php|g?awk|mongo(sh)?)$")
         && constants.destructiveCode.exists(pattern,
              c.input.matches(pattern) || c.words.exists(word, word.matches(pattern))))
     else: ask
-    message: this inline code deletes a folder or a database, or runs a command that does
+    message: this inline code deletes files or a database, reads credentials, or runs a destructive command
     remedy: use a shell command, whose paths can be checked
 
   # With several agents on one gate, this holds back a push until the tests have passed since anyone's last edit:

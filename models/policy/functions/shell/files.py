@@ -131,8 +131,12 @@ def _assigned(options: Options, key: str) -> list[str]:
 
 
 def _git(options: Options) -> Files:
-    is_plain_clone = options.operands[:1] == ["clone"] and len(options.operands) > 2
-    return Files(writes=options.operands[-1:]) if is_plain_clone else Files()
+    match options.operands:
+        case ["clone", _, *_, folder]:
+            return Files(writes=[folder])
+        case ["config", _, _, *_] if options.has("--global"):
+            return Files(writes=["~/.gitconfig"])
+    return Files()
 
 
 _PROGRAMS: dict[str, Callable[[Options], Files]] = {
@@ -151,6 +155,7 @@ _PROGRAMS: dict[str, Callable[[Options], Files]] = {
     "mv": _moved,
     "scp rsync": _synced,
     "sort": lambda options: Files(options.operands, options.given("-o --output")),
+    "openssl": lambda options: Files(options.given("-in"), options.given("-out -keyout")),
     "dd": lambda options: Files(_assigned(options, "if="), _assigned(options, "of=")),
     "tar": _archived,
     "zip": lambda options: Files(options.operands[1:], options.operands[:1]),

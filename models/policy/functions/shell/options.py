@@ -39,6 +39,7 @@ _TAKES_A_VALUE = {
     "clickhouse-client sqlcmd": "-q -Q -h -S -U -P -d --query --host",
     "node nodejs bun": "-e -p -r --eval --print --require",
     "npx bunx uvx": "-p --package --from --with",
+    "openssl": "-in -out -keyout",
     "parallel": "-j -n -I --jobs",
     "perl": "-e -E -I -M",
     "php": "-r -d",

@@ -242,7 +242,7 @@ class _Script:
             _PER_COMMAND + _PER_WORD * len(words) + _PER_CHARACTER * size + 8 * len(shell.stdin or "")
         )
         program, *words = words
-        name = program.rpartition("/")[2]
+        name = program.rpartition("/")[2].removesuffix(".exe")
         self.opaque |= MARK in name or bool(re.search(r"[*?]|\[.+\]", name))
         options, cwd = options_of(name, words), shell.cwd
         for folder in options_of(name, words, leading=0).given("-C") if name == "git" else ():
@@ -378,6 +378,7 @@ def _record(name: str, words: list[str], options: Options, cwd: str, stdin: str 
         "name": name.replace(MARK, ""),
         "args": plain(options.operands),
         "flags": plain(list(flags)),
+        "values": plain([value for _, value in options.values]),
         "words": plain(words),
         "cwd": _shown(cwd),
         "input": (stdin or "").replace(MARK, ""),
