@@ -101,4 +101,5 @@ def _decision(decision: Decision) -> str:
     who = printable(f"{decision.agent or '-'} {decision.name or '-'}")
     parts = [verdict(decision), who, f"R {decision.risk_score:.2f}", f"Φ {decision.coherence_score:.2f}"]
     reasons = [printable("; ".join(reason.message for reason in decision.reasons))] if decision.reasons else []
-    return "  ".join([*parts, printable(decision.action), *reasons])
+    warnings = [printable(f"warning: {warning.message}") for warning in decision.warnings]
+    return "  ".join([*parts, printable(decision.action), *reasons, *warnings])

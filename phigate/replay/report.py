@@ -33,10 +33,13 @@ class Printout:
         self._unflipped = 0
 
     def decision(self, decision: dict[str, Any]) -> str:
-        """One line, and two more for each reason."""
+        """One line, two more for each reason, and one for each warning."""
         self._verdicts[verdict(decision)] += 1
         self._causes.update(list(dict.fromkeys(map(cause_of, decision["reasons"]))))
-        return "\n".join([f"{_styled(decision)}  {_headline(decision)}", *_reasons(decision)])
+        warnings = decision.get("warnings", ())
+        self._causes.update(f"{cause_of(warning)} (warning)" for warning in warnings)
+        lines = [printable(f"         warning {cause_of(warning)}: {warning['message']}") for warning in warnings]
+        return "\n".join([f"{_styled(decision)}  {_headline(decision)}", *_reasons(decision), *lines])
 
     def flip(self, old: dict[str, Any], new: dict[str, Any]) -> str:
         """The two verdicts, with the reasons of the new decision, or else those that no longer hold."""
@@ -49,7 +52,7 @@ class Printout:
         self._unflipped += 1
 
     def summary(self) -> str:
-        """The totals, and the commonest causes of a block."""
+        """The totals, and the commonest causes of a block or a warning."""
         lines = [counted(self._verdicts.total(), "decision") + _breakdown(self._verdicts)]
         lines += [f"{count:7,}  {printable(cause)}" for cause, count in self._causes.most_common(_MOST_CAUSES)]
         return "\n".join(lines)
@@ -74,7 +77,11 @@ def _headline(decision: dict[str, Any]) -> str:
     words.append(f"R {decision['riskScore']:.2f}  Φ {decision['coherenceScore']:.2f}")
     if decision.get("approval"):
         words.append(f"revision {decision['revision']}, approved by {decision['approval']['by']}")
-    if decision.get("dryRun"):
+    if decision.get("ask"):
+        words.append("asks a person")
+    if steps := decision.get("steps"):
+        words.append(f"plan, stopped at step {len(steps)} ({steps[-1]['name']})" if decision["reasons"] else "plan")
+    elif decision.get("dryRun"):
         words.append("dry run")
     return printable("  ".join(filter(None, words)))
 

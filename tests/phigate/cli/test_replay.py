@@ -193,3 +193,15 @@ def test_a_terminal_gets_a_progress_bar_that_stays_out_of_the_decisions(tmp_path
     os.close(screen)
     assert b"%|" in shown
     assert result.stdout == replay(LOG, "--json").stdout
+
+
+def test_warnings_asks_and_plans_are_shown(tmp_path):
+    (policy := tmp_path / "policy.yaml").write_text(
+        "rules: [{id: w, tools: [t], require: false, else: warn}, {id: a, tools: [pay], require: false, else: ask}]"
+    )
+    steps = [{"name": "look"}, {"name": "pay"}]
+    lines = [claim(), action("warned"), event("plan", "p", session="s", agent="ada", steps=steps)]
+    shown = replay(lines, "--policy", policy).stdout
+    assert "         warning w: w stops t\n" in shown
+    assert "asks a person  plan, stopped at step 2 (pay)\n" in shown
+    assert "      1  w (warning)\n" in shown
