@@ -11,6 +11,7 @@ from click.core import ParameterSource
 
 from phigate.cli._headers import header_option
 from phigate.models import limits
+from phigate.models.errors import InputError
 
 if TYPE_CHECKING:
     from phigate.client import AsyncGate
@@ -65,11 +66,11 @@ def command(
     from phigate.mcp.links import ProxySettings
 
     if bool(server) == bool(upstream):
-        raise click.UsageError("give the server's command after --, or its URL with --upstream, but not both")
+        raise InputError("give the server's command after --, or its URL with --upstream, but not both")
     if headers and not upstream:
-        raise click.UsageError("--header is for a server on HTTP, given with --upstream")
+        raise InputError("--header is for a server on HTTP, given with --upstream")
     if policy and url and click.get_current_context().get_parameter_source("url") is ParameterSource.COMMANDLINE:
-        raise click.UsageError("give --policy or --url, not both: a shared gate has its own policy")
+        raise InputError("give --policy or --url, not both: a shared gate has its own policy")
     logging.basicConfig(format="phigate: %(message)s")
     names = {name: options.pop(name) for name in ("world", "agent", "session", "context")}
     if url and not policy:

@@ -13,6 +13,7 @@ import click
 
 from phigate.cli._connection import connection_options
 from phigate.cli._webhooks import webhook_options, webhooks_of
+from phigate.models.errors import InputError
 
 if TYPE_CHECKING:
     from phigate.streams.kafka import Connection
@@ -89,7 +90,7 @@ def _serve(
     from phigate.web.server import WebServer
 
     if http.lower() == "off":
-        raise click.BadParameter("HTTP is the only way to reach this gate", param_hint="--http")
+        raise InputError("--http cannot be off, since HTTP is the only way to reach this gate")
     configure_logging(log_level, as_json=log_format == "json")
     loaded, webhooks = load_policy(policy) if policy else None, webhooks_of(urls)
     key = os.environ.get("PHIGATE_OPERATOR_KEY") or None

@@ -102,7 +102,7 @@ class Exchange:
                 self._limits.add(limit)
                 yield
         except TimeoutError:
-            cause = CLOSED if self._closed else self._trouble or "are Kafka and a worker running?"
+            cause = CLOSED if self._closed else self._trouble or self.transport.likely_delay
             raise GateUnavailable(f"{what} within {round(seconds, 2):g} s: {cause}") from None
         finally:
             self._limits.discard(limit)

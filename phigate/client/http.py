@@ -32,6 +32,8 @@ class _NotFound(InputError):
 
 
 class HttpTransport(Transport):
+    likely_delay = "it is busy or not ready; its /readyz says why"
+
     def __init__(self, url: str, token: str | None) -> None:
         self._url = _base_url(url)
         self._proxy = proxy_for(self._url)

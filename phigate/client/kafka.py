@@ -85,6 +85,8 @@ class _Follower:
 
 
 class KafkaTransport(Transport):
+    likely_delay = "are Kafka and a worker running?"
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._sender: EventSender | None = None

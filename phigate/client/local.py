@@ -47,6 +47,8 @@ class _Subscriber:
 
 
 class LocalTransport(Transport):
+    likely_delay = "a text model may still be loading; `phigate model` fetches them ahead of time"
+
     def __init__(self, policy: Policy, operator_key: str | bytes | None) -> None:
         self._driver = Driver.in_memory(policy, operator_key)
         self._subscribers: set[_Subscriber] = set()

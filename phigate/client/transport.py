@@ -15,6 +15,8 @@ class Transport(ABC):
 
     on_decision: Callable[[str, bytes], None]
     """Called with the world and body of each decision that arrives, whoever it is for."""
+    likely_delay: str
+    """What to tell a caller who has had no answer and no error."""
 
     async def name(self) -> str | None:
         """The only name under which the gate takes our events, if there is one."""

@@ -9,7 +9,7 @@ import fcntl
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -85,7 +85,10 @@ class GateFolder:
     def _lock(self, exits: ExitStack) -> None:
         """The system lifts the lock when the process ends, however it ends."""
         try:
-            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                self.path.mkdir(mode=0o700, parents=True)
+                # It is often inside a repository, and its log holds whatever tools were given.
+                (self.path / ".gitignore").write_text("*\n")
             fcntl.flock(exits.enter_context((self.path / "lock").open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise StateError(
