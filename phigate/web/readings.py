@@ -6,8 +6,12 @@ from http import HTTPStatus
 
 import orjson
 
+from phigate.models.errors import EventError
+from phigate.models.events import Action
 from phigate.models.messages import Message
+from phigate.models.policy.cel.meter import Meter
 from phigate.scoring import views
+from phigate.scoring.actions.accounts import effects_of
 from phigate.scoring.actions.lifecycle import State
 from phigate.scoring.engine import Engine
 from phigate.scoring.world.world import World
@@ -68,6 +72,18 @@ def _sent(engine: Engine, world: str, action: str) -> bytes:
     return decided.content
 
 
+def _effects(engine: Engine, world: str, action: str) -> bytes:
+    """What a blocked action would do to the world as it stands, with nothing hidden; null if that cannot be told."""
+    try:
+        with Meter():
+            effects = effects_of(
+                _find(engine, world), Action.model_validate(orjson.loads(_sent(engine, world, action)))
+            )
+    except EventError:
+        return b"null"
+    return json_list(effect.model_dump_json(exclude_unset=True).encode() for effect in effects)
+
+
 def _decisions(engine: Engine, world: str, limit: int, status: str | None) -> bytes:
     recent = views.recent_decisions(_find(engine, world), DECISIONS_SEARCHED if status else limit)
     matching = (decision for decision in recent if not status or status_of(decision) == status)
@@ -95,6 +111,7 @@ READINGS: dict[str, Callable[..., bytes]] = {
     "decisions": _decisions,
     "proposal": _proposal,
     "sent": _sent,
+    "effects": _effects,
     "doubts": _doubts,
     "policy": _policy,
     "halts": _halts,

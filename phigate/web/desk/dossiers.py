@@ -39,8 +39,10 @@ class SessionCalls(NamedTuple):
     message: str | None
 
 
-def action_view(db: Connection, decision: Data, clearance: Clearance, sent: Data | None = None) -> ActionView:
-    """`sent` is the proposal, in case the index lacks it."""
+def action_view(
+    db: Connection, decision: Data, clearance: Clearance, effects: list[Any] | None, sent: Data | None = None
+) -> ActionView:
+    """`effects` are its tool's, if they were worked out. `sent` is the proposal, in case the index lacks it."""
     world, outcome = decision["world"], decision.get("outcome")
     view = {
         "decision": decision | {"outcome": outcome and {"ok": outcome["ok"]}},
@@ -57,11 +59,10 @@ def action_view(db: Connection, decision: Data, clearance: Clearance, sent: Data
         if proposal is None:
             view["withheld"] = "the action was not valid, or is no longer in the log"
         else:
-            tool = policy.tool(proposal.get("name", ""))
             view["proposal"] = policy.redaction.hide(proposal)
-            view["tool_effects"] = (
-                tool.model_dump(mode="json", include={"effects"}, exclude_none=True)["effects"] if tool else []
-            )
+            if tool := policy.tool(proposal.get("name", "")):
+                templates = tool.model_dump(mode="json", include={"effects"}, exclude_none=True)["effects"]
+                view["tool_effects"] = policy.redaction.hide(templates if effects is None else effects, proposal)
     if session := decision.get("session"):
         at = datetime.fromisoformat(decision["at"]).timestamp()
         place = Position(at, *(decision[field] for field in Position._fields[1:]))

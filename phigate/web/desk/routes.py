@@ -16,6 +16,7 @@ from phigate.models.events import EVERY_WORLD
 from phigate.models.wire import digest_of
 from phigate.web import parameters as given
 from phigate.web.desk import dossiers
+from phigate.web.desk.desk import ENGINE_SECONDS
 from phigate.web.desk.views import ActionView, Attention, Fleet, Found, PolicyView, Queue, RuleCounts, Story
 from phigate.web.index import queries
 from phigate.web.index.queries import Data, Position, Selection
@@ -25,7 +26,6 @@ from phigate.web.routing import ApiCall, Route
 DAY = 86_400
 HALTS_LISTED = 200
 RULES_LISTED = 2000
-ENGINE_SECONDS = 2.0
 _POSITION = TypeAdapter(Position)
 
 
@@ -44,7 +44,11 @@ async def get_queue(call: ApiCall, of: given.OfQueue) -> Queue:
     waiting = await index.query(queries.waiting, worlds, now, of.limit)
     lapsed = await index.query(queries.lapsed, worlds, now, now - DAY, of.limit)
     clearance = await _clearance(call, {decision["world"] for decision in waiting.rows})
-    entries = await index.query(lambda db: [dossiers.action_view(db, row, clearance) for row in waiting.rows])
+    effects = await asyncio.gather(
+        *(call.desk.effects(row, clearance.policies.get(row["world"]), reuse=True) for row in waiting.rows)
+    )
+    rows = list(zip(waiting.rows, effects, strict=True))
+    entries = await index.query(lambda db: [dossiers.action_view(db, row, clearance, done) for row, done in rows])
     lists = {"waiting": entries, "waiting_count": waiting.total, "lapsed": lapsed.rows, "lapsed_count": lapsed.total}
     return Queue.model_validate({"coverage": coverage} | lists)
 
@@ -79,7 +83,9 @@ async def get_action(call: ApiCall, of: given.OfAction) -> ActionView:
         if not found.decisions:
             raise Refusal(HTTPStatus.NOT_FOUND, f"the world {of.world!r} has no decision on {of.action!r}")
         decision = found.decisions[0]
-    return await index.query(dossiers.action_view, decision, await _clearance(call, [of.world]), sent)
+    clearance = await _clearance(call, [of.world])
+    effects = await call.desk.effects(decision, clearance.policies.get(of.world), reuse=False)
+    return await index.query(dossiers.action_view, decision, clearance, effects, sent)
 
 
 async def get_session(call: ApiCall, of: given.OfSession) -> Story:

@@ -52,8 +52,8 @@ class ActionView(Message):
     """Its revisions before this one."""
     proposal: dict[str, Any] | None = None
     """The action or plan as it was sent, redacted."""
-    tool_effects: list[Any] = Field(default_factory=list)
-    """What the policy says that its tool does."""
+    tool_effects: list[Any] | None = None
+    """If the policy lists its tool, the effects that count in place of the agent's: templates, unless it is blocked."""
     withheld: str | None = None
     """Why `proposal` is null."""
     goal: str | None = None

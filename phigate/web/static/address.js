@@ -14,8 +14,10 @@ export function currentAddress() {
 }
 
 /** For `onsubmit`: goes to a page, with the form's fields as its parameters. */
-export const goingTo = (page, adjust = (query) => query) => (event) => {
-  event.preventDefault();
-  const typed = [...new FormData(event.currentTarget)].map(([name, value]) => [name, value.trim()]);
-  location.hash = address(page, adjust(Object.fromEntries(typed)));
-};
+export const goingTo =
+  (page, adjust = (query) => query) =>
+  (event) => {
+    event.preventDefault();
+    const typed = [...new FormData(event.currentTarget)].map(([name, value]) => [name, value.trim()]);
+    location.hash = address(page, adjust(Object.fromEntries(typed)));
+  };

@@ -11,7 +11,10 @@ export const setToken = (token) => (token ? sessionStorage.setItem(TOKEN, token)
 export const queryString = (query) => `${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`;
 
 /** For `catch`: makes null of an error with one of these statuses. */
-export const unless = (...statuses) => (error) => (statuses.includes(error.status) ? null : Promise.reject(error));
+export const unless =
+  (...statuses) =>
+  (error) =>
+    statuses.includes(error.status) ? null : Promise.reject(error);
 
 export const read = (route, query = {}) => request(route, query, { signal: AbortSignal.timeout(READ_MS) });
 

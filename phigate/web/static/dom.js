@@ -6,7 +6,8 @@ const UNSEEN = /(?![\u200c\u200d\n\t])[\p{Cf}\p{Cc}]/gu;
 const SVG_TAGS = ["svg", "rect", "line", "path"];
 
 export const byId = (id) => document.getElementById(id);
-export const plain = (text) => text.replace(UNSEEN, (char) => `\\u${char.codePointAt(0).toString(16).padStart(4, "0")}`);
+export const plain = (text) =>
+  text.replace(UNSEEN, (char) => `\\u${char.codePointAt(0).toString(16).padStart(4, "0")}`);
 
 /** el("p.muted", { title, onclick }, ...children). Children and attributes that are null or false are left out. */
 export function el(selector, ...content) {
@@ -24,6 +25,9 @@ export function el(selector, ...content) {
 }
 
 export const nodes = (...content) =>
-  content.flat(Infinity).filter((child) => isGiven(child) && child !== "").map((child) => (child instanceof Node ? child : new Text(plain(`${child}`))));
+  content
+    .flat(Infinity)
+    .filter((child) => isGiven(child) && child !== "")
+    .map((child) => (child instanceof Node ? child : new Text(plain(`${child}`))));
 
 const isGiven = (value) => value !== null && value !== undefined && value !== false;

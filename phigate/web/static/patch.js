@@ -22,7 +22,7 @@ export function patch(root, content, held = null) {
 function keepHeights(root, held) {
   const above = [];
   for (let node = held; node && node !== root; node = node.parentElement) {
-    for (let before = node; (before = before.previousElementSibling); ) above.push(before);
+    for (let before = node; (before = before.previousElementSibling);) above.push(before);
   }
   const heights = above.map((node) => node.getBoundingClientRect().height);
   for (const node of root.querySelectorAll("[style]")) node.removeAttribute("style");

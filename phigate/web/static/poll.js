@@ -32,7 +32,10 @@ export class Poll {
       this.#isWanted = false;
       if (!document.hidden || inBackground) {
         const askedAt = Date.now();
-        const outcome = await load().then((data) => ({ data, askedAt, error: null }), (error) => ({ error }));
+        const outcome = await load().then(
+          (data) => ({ data, askedAt, error: null }),
+          (error) => ({ error }),
+        );
         if (this.#stopped) return;
         Object.assign(this, outcome);
         queueMicrotask(changed);

@@ -80,4 +80,9 @@ export class Dialog {
 }
 
 export const reasonField = (label, required = false) =>
-  el("label.field", { "data-key": "reason" }, label, el("textarea", { name: "reason", rows: 2, maxlength: 2000, required }));
+  el(
+    "label.field",
+    { "data-key": "reason" },
+    label,
+    el("textarea", { name: "reason", rows: 2, maxlength: 2000, required }),
+  );

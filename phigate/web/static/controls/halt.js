@@ -34,13 +34,21 @@ export function halt(given) {
       scope !== "fleet" && name("world", anywhere ? "World (empty for every world)" : "World", !anywhere),
       reasonField("Why (the agents are told)"),
     ];
-    dialog.show("Halt", content, { label: scope === "fleet" ? "Halt the fleet" : `Halt the ${scope}`, tone: "danger", act });
+    dialog.show("Halt", content, {
+      label: scope === "fleet" ? "Halt the fleet" : `Halt the ${scope}`,
+      tone: "danger",
+      act,
+    });
   }
 
   async function act() {
     const { world, agent, session, reason } = dialog.fields;
     const target = { world: world?.trim() || "*", agent: agent?.trim(), session: session?.trim() };
-    if (target.agent === "" || target.session === "" || (target.world === "*" && world !== undefined && !target.agent)) {
+    if (
+      target.agent === "" ||
+      target.session === "" ||
+      (target.world === "*" && world !== undefined && !target.agent)
+    ) {
       return dialog.object("Give a name.");
     }
     dialog.wait("Sending…");
@@ -59,7 +67,10 @@ export function resume({ world, agent, session, by, reason }) {
   const title = `Resume ${haltedThing({ world, agent, session })}?`;
   const dialog = new Dialog(title);
   const act = () => flip(dialog, { type: "resume", world, agent, session, reason: dialog.fields.reason }, show);
-  const content = () => [el("p", `${by} halted it${reason ? `: ${reason}` : "."}`), reasonField("Why (kept in the log)")];
+  const content = () => [
+    el("p", `${by} halted it${reason ? `: ${reason}` : "."}`),
+    reasonField("Why (kept in the log)"),
+  ];
   const show = () => dialog.show(title, content(), { label: "Resume", tone: "primary", act });
   show();
 }
@@ -82,6 +93,9 @@ function isUnheardOf({ world, agent, session }) {
   const unheard =
     agent || session
       ? api.read("search", { world, agent, session, limit: 1 }).then(({ decisions }) => !decisions.length)
-      : api.read("world", { world, limit: 1 }).catch(api.unless(404)).then((view) => !view);
+      : api
+          .read("world", { world, limit: 1 })
+          .catch(api.unless(404))
+          .then((view) => !view);
   return Promise.race([unheard.catch(() => false), new Promise((give) => setTimeout(give, CHECK_MS, false))]);
 }

@@ -5,15 +5,24 @@ import { el } from "../dom.js";
 import { Dialog } from "./dialog.js";
 import { send } from "./sending.js";
 
-const ENDINGS = { true: "It happened. Its effects stand, for good.", false: "Nothing changed. Its effects are undone." };
+const ENDINGS = {
+  true: "It happened. Its effects stand, for good.",
+  false: "Nothing changed. Its effects are undone.",
+};
 
 export function reportOutcome(world, { action, name, agent, entities }) {
   const title = `How did ${name} in ${world} end?`;
   const dialog = new Dialog(title);
-  const option = ([ok, label]) => el("label", el("input", { type: "radio", name: "ok", value: ok, required: true }), ` ${label}`);
+  const option = ([ok, label]) =>
+    el("label", el("input", { type: "radio", name: "ok", value: ok, required: true }), ` ${label}`);
   const content = () => [
-    el("p", `The gate allowed ${agent} the action `, el("code", action), ", and does not know whether it changed "
-      + `${entities.join(", ") || "anything"}. Look at the real system before you answer.`),
+    el(
+      "p",
+      `The gate allowed ${agent} the action `,
+      el("code", action),
+      ", and does not know whether it changed " +
+        `${entities.join(", ") || "anything"}. Look at the real system before you answer.`,
+    ),
     Object.entries(ENDINGS).map(option),
   ];
   const show = () => dialog.show(title, content(), { label: "Report", tone: "primary", act });

@@ -1,4 +1,4 @@
-// Resolves a contradiction. The event names the value that was shown, so the gate refuses it if the source's has changed.
+// Resolves a contradiction. The event names the value that was shown, so the gate refuses it if that has changed.
 
 import * as api from "../api.js";
 import { el } from "../dom.js";

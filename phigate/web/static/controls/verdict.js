@@ -89,7 +89,9 @@ function result(type, decision) {
 }
 
 function nothingWillRun({ waitUntil }) {
-  const cause = waitUntil ? `The agent stopped waiting at ${clock(waitUntil)}.` : "The agent did not say that it waits.";
+  const cause = waitUntil
+    ? `The agent stopped waiting at ${clock(waitUntil)}.`
+    : "The agent did not say that it waits.";
   const effect = " Nothing will run unless it asks again, but the gate will record the action's effects as if it had.";
   return el(
     "div.warning",

@@ -30,12 +30,23 @@ export function render({ worlds, total, bands }, { name, offset: given }, attent
   ];
   const none = name ? "No world's name holds that text." : "No world has had an event yet.";
   return [
-    [el("p.tally", ["pause", "monitor", "healthy"].map((band) => pill(band, `${bands[band]} ${band}`))), finder],
+    [
+      el(
+        "p.tally",
+        ["pause", "monitor", "healthy"].map((band) => pill(band, `${bands[band]} ${band}`)),
+      ),
+      finder,
+    ],
     haltCount > 0 && card("halted", "Halted", list(halts.map(haltRow)), cutNote(halts.length, haltCount)),
     card(
       "worlds",
       "Worlds, worst first",
-      total ? table(COLUMNS, worlds.map((world) => worldRow(world, halts))) : el("p.muted", none),
+      total
+        ? table(
+            COLUMNS,
+            worlds.map((world) => worldRow(world, halts)),
+          )
+        : el("p.muted", none),
       pages && el("p.cut", { "data-key": "cut" }, pages),
     ),
   ];

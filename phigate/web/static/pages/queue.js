@@ -14,7 +14,8 @@ export const title = ({ world }) => (world ? `Waiting in ${world}` : "Waiting fo
 export const load = ({ world, limit }) => api.read("queue", { world, limit });
 
 export function render({ waiting, waitingCount, lapsed, lapsedCount, coverage }, query) {
-  const more = waiting.length < MOST ? link("queue", { ...query, limit: MOST }, "Show more") : "The rest have longer left.";
+  const more =
+    waiting.length < MOST ? link("queue", { ...query, limit: MOST }, "Show more") : "The rest have longer left.";
   const isWhole = coverage.asOf && !coverage.missing.length;
   const nobody = isWhole ? "No one is waiting." : "No one is known to wait, but a part of the fleet is not shown.";
   return [

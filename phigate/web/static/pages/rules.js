@@ -42,14 +42,30 @@ export function render({ counts, view }, { world, hours = "24" }) {
       cutNote(counts.rules.length, counts.ruleCount),
       horizon(counts.coverage),
     ),
-    view && el("details.card", { "data-key": "policy" }, el("summary", "The whole policy"), el("code.data", JSON.stringify(view.policy, null, 2))),
+    view &&
+      el(
+        "details.card",
+        { "data-key": "policy" },
+        el("summary", "The whole policy"),
+        el("code.data", JSON.stringify(view.policy, null, 2)),
+      ),
   ];
 }
 
 function inForce({ world, mode, own, version }) {
-  const whose = own ? "This world's own policy" : world === "*" ? "The default policy, which a world's own replaces" : "The default policy";
+  const whose = own
+    ? "This world's own policy"
+    : world === "*"
+      ? "The default policy, which a world's own replaces"
+      : "The default policy";
   const meaning = mode === "shadow" ? ". Its rules block nothing yet." : ".";
-  return el("p", pill(mode === "shadow" ? "shadow" : "allowed", mode), ` ${whose}, version `, el("code", version), meaning);
+  return el(
+    "p",
+    pill(mode === "shadow" ? "shadow" : "allowed", mode),
+    ` ${whose}, version `,
+    el("code", version),
+    meaning,
+  );
 }
 
 function summary({ allowed = 0, wouldBlock = 0, blocked = 0, ask = 0 }) {
@@ -62,8 +78,9 @@ function summary({ allowed = 0, wouldBlock = 0, blocked = 0, ask = 0 }) {
 }
 
 /** A rule that never fired is listed too: that is as much a finding as one that always does. */
-function withSilentRules(fired, { rules = [], constraints = [] } = {}) {
-  const stated = [...rules, ...constraints];
+function withSilentRules(fired, { rules = [], constraints = [], tools = {} } = {}) {
+  const ofTools = Object.entries(tools).flatMap(([tool, { rules = [] }]) => rules.map((rule) => ({ tool, ...rule })));
+  const stated = [...rules, ...ofTools, ...constraints].filter(({ id }) => id);
   const silent = stated.filter(({ id }) => !fired.some(({ rule }) => rule === id)).map(({ id }) => ({ rule: id }));
   return [...fired, ...silent].map((each) => ({ ...each, source: stated.find(({ id }) => id === each.rule) }));
 }
@@ -80,8 +97,18 @@ function ruleRow({ code, rule, source, ...counts }, scope) {
   const text = Object.entries(test).map(([key, held]) => `${key}: ${asTyped(held)}`);
   const figure = (column) =>
     counts[column]
-      ? link("search", { ...scope, reason: rule ?? code, status: STATUS_OF[column] }, el("strong", counts[column].toLocaleString()))
+      ? link(
+          "search",
+          { ...scope, reason: rule ?? code, status: STATUS_OF[column] },
+          el("strong", counts[column].toLocaleString()),
+        )
       : el("span.muted", 0);
-  const name = [el("strong", rule ?? code), el("p.muted.small", text.length ? el("code", text.join(", ")) : rule ? code : "part of the risk score, or of the gate itself")];
+  const name = [
+    el("strong", rule ?? code),
+    el(
+      "p.muted.small",
+      text.length ? el("code", text.join(", ")) : rule ? code : "part of the risk score, or of the gate itself",
+    ),
+  ];
   return [JSON.stringify([code, rule]), name, ...Object.keys(COLUMNS).map(figure)];
 }

@@ -6,7 +6,14 @@ import { el } from "../dom.js";
 import { card, choice, field, horizon, list } from "../parts/basics.js";
 import { decisionRow } from "../parts/decisions.js";
 
-const NAMES = { agent: "Agent", session: "Session", tool: "Tool", world: "World", reason: "Rule or reason code", action: "Action id" };
+const NAMES = {
+  agent: "Agent",
+  session: "Session",
+  tool: "Tool",
+  world: "World",
+  reason: "Rule or reason code",
+  action: "Action id",
+};
 const TIMES = { since: "From", until: "Until" };
 const STATUSES = { "": "Any", allowed: "Allowed", blocked: "Blocked", ask: "Asks a person", wouldBlock: "Would block" };
 
@@ -19,7 +26,12 @@ export const load = (query) =>
 export function render({ decisions = [], next, coverage = {}, error }, query) {
   const { before, ...filters } = query;
   const rows = decisions.map((decision) => decisionRow(decision, { notes: [decision.agent, decision.world] }));
-  const pages = [next && "There are more. ", before && link("search", filters, "Newest"), " ", next && link("search", { ...filters, before: next }, "Older")];
+  const pages = [
+    next && "There are more. ",
+    before && link("search", filters, "Newest"),
+    " ",
+    next && link("search", { ...filters, before: next }, "Older"),
+  ];
   return [
     null,
     form(filters),

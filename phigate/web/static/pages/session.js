@@ -17,7 +17,8 @@ export function render(story, { world, session, before }) {
   const { calls, spending, budgetLeft, next, coverage } = story;
   const agent = calls.at(-1)?.decision.agent;
   const total = (column) => spending.reduce((sum, tool) => sum + tool[column], 0);
-  const halter = (label, target) => mayControl(world) && el("button", { onclick: () => halt({ world, ...target }) }, label);
+  const halter = (label, target) =>
+    mayControl(world) && el("button", { onclick: () => halt({ world, ...target }) }, label);
   const pages = [
     `Showing ${calls.length} calls. `,
     next && link("session", { world, session, before: next }, "Earlier calls"),
@@ -26,7 +27,10 @@ export function render(story, { world, session, before }) {
   ];
   return [
     [
-      el("p.muted.grow", dotted(agent && ["agent ", link("search", { agent }, agent)], ["world ", link("world", { world }, world)])),
+      el(
+        "p.muted.grow",
+        dotted(agent && ["agent ", link("search", { agent }, agent)], ["world ", link("world", { world }, world)]),
+      ),
       el("div.buttons", halter("Halt the session…", { session }), agent && halter("Halt the agent…", { agent })),
     ],
     el(
@@ -37,7 +41,11 @@ export function render(story, { world, session, before }) {
         card(
           "budget",
           "Budget",
-          el("p", `${fixed(total("charged"))} spent on ${count(total("calls"), "call")}`, budgetLeft !== null && `, and ${fixed(budgetLeft)} left at the last.`),
+          el(
+            "p",
+            `${fixed(total("charged"))} spent on ${count(total("calls"), "call")}`,
+            budgetLeft !== null && `, and ${fixed(budgetLeft)} left after the last.`,
+          ),
           spending.length > 0 && table(["Tool", "#Calls", "#Blocked", "#Charged"], spending.map(spendingRow)),
         ),
       ),
@@ -56,6 +64,6 @@ const spendingRow = ({ tool, calls, blocked, charged }) => [tool, tool ?? "not v
 
 function callRow({ decision, args }) {
   const [term] = Object.entries(decision.risk).reduce((largest, each) => (each[1] > largest[1] ? each : largest));
-  const measure = decision.charged >= 0.005 ? `charged ${fixed(decision.charged)}` : "free";
-  return decisionRow(decision, { notes: [decision.charged >= 0.005 && `largest risk: ${term}`], measure, below: args });
+  const measure = decision.charged >= 0.005 ? `charged ${fixed(decision.charged)} (top risk: ${term})` : "not charged";
+  return decisionRow(decision, { notes: [], measure, below: args });
 }

@@ -4,12 +4,12 @@ import { address, link } from "../address.js";
 import * as api from "../api.js";
 import { mayControl } from "../caller.js";
 import { Dialog } from "../controls/dialog.js";
-import { reportOutcome } from "../controls/outcome.js";
 import { resolve } from "../controls/resolve.js";
 import { el } from "../dom.js";
 import { count, fixed } from "../format.js";
 import { card, choice, cutNote, dotted, gauge, list, pill, row, time, value } from "../parts/basics.js";
-import { actionLink, decisionRow } from "../parts/decisions.js";
+import { decisionRow } from "../parts/decisions.js";
+import { doubtRow } from "../parts/doubts.js";
 import { TERMS, timeline } from "../parts/timeline.js";
 
 const LISTED = 20;
@@ -44,37 +44,70 @@ export function render({ view, doubts, found, updates, waiting }, query) {
     card(
       "contradictions",
       "Contradictions",
-      list(contradictions.map((each) => contradiction(world, each)), "The sources agree."),
+      list(
+        contradictions.map((each) => contradiction(world, each)),
+        "The sources agree.",
+      ),
       cutNote(contradictions.length, worldState.contradictions, more()),
     ),
     violations.length > 0 &&
-      card("violations", "Violations", list(violations.map(violation)), cutNote(violations.length, worldState.violations, more())),
+      card(
+        "violations",
+        "Violations",
+        list(violations.map(violation)),
+        cutNote(violations.length, worldState.violations, more()),
+      ),
     doubts.length > 0 &&
       card(
         "doubts",
         "Actions in doubt",
-        list(doubts.map((each) => doubt(world, each))),
+        list(doubts.map((each) => doubtRow(world, each))),
         doubts.length === limit && el("p.cut", { "data-key": "cut" }, `Showing the first ${limit}. `, more()),
       ),
   ];
   const details = [
-    card("entities", "Least coherent entities", list(view.leastCoherent.slice(0, ENTITIES).map((each) => entityScore(world, each)), "None.")),
+    card(
+      "entities",
+      "Least coherent entities",
+      list(
+        view.leastCoherent.slice(0, ENTITIES).map((each) => entityScore(world, each)),
+        "None.",
+      ),
+    ),
     card(
       "branches",
       "Branches",
-      list(branches.map((each) => branch(each, limit)), "Only the trunk."),
+      list(
+        branches.map((each) => branch(each, limit)),
+        "Only the trunk.",
+      ),
       branches.length === limit && el("p.cut", { "data-key": "cut" }, `Showing the first ${limit}. `, more()),
     ),
   ];
   const decisions = card(
     "decisions",
     "Decisions",
-    list(found.decisions.map((each) => decisionRow(each)), "None yet."),
-    found.next && el("p.cut", { "data-key": "cut" }, `Showing the latest ${DECISIONS}. `, link("search", { world }, "Search them all")),
+    list(
+      found.decisions.map((each) => decisionRow(each)),
+      "None yet.",
+    ),
+    found.next &&
+      el(
+        "p.cut",
+        { "data-key": "cut" },
+        `Showing the latest ${DECISIONS}. `,
+        link("search", { world }, "Search them all"),
+      ),
   );
   return [
     [el("p.grow", { id: "band" }, pill(view.band), ` Φ ${fixed(view.coherenceScore)}`), el("p", links)],
-    el("div.world", el("div.side.troubles", troubles), overview(view, updates, query), decisions, el("div.side.details", details)),
+    el(
+      "div.world",
+      el("div.side.troubles", troubles),
+      overview(view, updates, query),
+      decisions,
+      el("div.side.details", details),
+    ),
   ];
 }
 
@@ -90,10 +123,22 @@ function overview(view, updates, query) {
     el(
       "div.heading",
       el("h2", "Coherence"),
-      el("p.muted.grow", dotted(count(activeConstraints, "constraint"), count(violations, "violation"), count(staleClaims, "stale claim"))),
+      el(
+        "p.muted.grow",
+        dotted(
+          count(activeConstraints, "constraint"),
+          count(violations, "violation"),
+          count(staleClaims, "stale claim"),
+        ),
+      ),
       choice({ "aria-label": "Time span", onchange }, SPANS, query.span ?? ""),
     ),
-    el("div", { id: "terms" }, terms(view), isCapped && el("p.muted.small", `A violation holds the band at ${view.band}, whatever Φ is.`)),
+    el(
+      "div",
+      { id: "terms" },
+      terms(view),
+      isCapped && el("p.muted.small", `A violation holds the band at ${view.band}, whatever Φ is.`),
+    ),
     timeline([...earlier, view], Number(query.span) || 0),
   );
 }
@@ -104,15 +149,25 @@ const terms = ({ coherenceScore, coherence }) => [
 ];
 
 const entityButton = (world, entity) => el("button.link", { onclick: () => inspect(world, entity) }, entity);
-const entityScore = (world, { entity, coherenceScore, band }) => gauge(entityButton(world, entity), coherenceScore, band, row(entity));
+const entityScore = (world, { entity, coherenceScore, band }) =>
+  gauge(entityButton(world, entity), coherenceScore, band, row(entity));
 
 function contradiction(world, { entity, attribute, since, claims }) {
-  const heading = el("div.line", el("p.grow", entityButton(world, entity), ` · ${attribute}`), el("p.muted", "since ", time(since)));
+  const heading = el(
+    "div.line",
+    el("p.grow", entityButton(world, entity), ` · ${attribute}`),
+    el("p.muted", "since ", time(since)),
+  );
   const options = claims.map((claim, index) =>
     el(
       "div.line",
       row(claim.source),
-      el("p.grow", value(claim.value), el("span.muted", ` from ${claim.source}, trust ${fixed(claim.trust)} `), index === 0 && pill("working")),
+      el(
+        "p.grow",
+        value(claim.value),
+        el("span.muted", ` from ${claim.source}, trust ${fixed(claim.trust)} `),
+        index === 0 && pill("working"),
+      ),
       mayControl(world) && el("button", { onclick: () => resolve(world, claim) }, "Resolve…"),
     ),
   );
@@ -122,23 +177,15 @@ function contradiction(world, { entity, attribute, since, claims }) {
 const violation = ({ rule, severity, message, entities }) =>
   el("div.item.line", row(rule, entities), pill(severity), el("p.grow", el("strong", rule), `: ${message}`));
 
-function doubt(world, view) {
-  const { action, name, agent, entities, leasedUntil, unknownSince } = view;
-  const when = unknownSince ? ["since ", time(unknownSince)] : ["leased until ", time(leasedUntil)];
-  return el(
-    "div.item.line",
-    row(action),
-    unknownSince ? pill("monitor", "unknown") : pill("working", "running"),
-    el("div.grow", el("p", actionLink({ world, action }, name), el("span.muted", " ", dotted(agent, when))), el("p.muted.small", entities.join(", "))),
-    unknownSince && mayControl(world) && el("button", { onclick: () => reportOutcome(world, view) }, "Report…"),
-  );
-}
-
 function branch({ branch: name, parent, coherenceScore, assumptions }, limit) {
   return el(
     "div.item",
     row(name),
-    el("div.line", el("p.grow", el("strong", name), el("span.muted", ` from ${parent}`)), el("p.muted", `Φ ${fixed(coherenceScore)}`)),
+    el(
+      "div.line",
+      el("p.grow", el("strong", name), el("span.muted", ` from ${parent}`)),
+      el("p.muted", `Φ ${fixed(coherenceScore)}`),
+    ),
     assumptions.map((claim) => el("p.muted", `assumes ${claim.entity} · ${claim.attribute} = `, value(claim.value))),
     assumptions.length === limit && el("p.cut", `Showing the first ${limit} assumptions.`),
   );
@@ -147,7 +194,10 @@ function branch({ branch: name, parent, coherenceScore, assumptions }, limit) {
 async function inspect(world, entity) {
   const title = `${entity} in ${world}`;
   const dialog = new Dialog(title);
-  dialog.show(title, await api.read("entity", { world, entity }).then(entityDetails, (error) => el("p", error.message)));
+  dialog.show(
+    title,
+    await api.read("entity", { world, entity }).then(entityDetails, (error) => el("p", error.message)),
+  );
 }
 
 function entityDetails(view) {

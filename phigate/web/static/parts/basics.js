@@ -41,11 +41,21 @@ export const choice = (attributes, options, chosen) =>
 export function table(columns, rows) {
   const selector = (tag, column) => (column.startsWith("#") ? `${tag}.number` : tag);
   const heading = (column) => column.replace(/^#/, "");
-  const cell = (content, index) => el(selector("td", columns[index]), { "data-label": heading(columns[index]) }, content);
+  const cell = (content, index) =>
+    el(selector("td", columns[index]), { "data-label": heading(columns[index]) }, content);
   return el(
     "table",
-    el("thead", el("tr", columns.map((column) => el(selector("th", column), { scope: "col" }, heading(column))))),
-    el("tbody", rows.map(([key, ...cells]) => el("tr", row(key), cells.map(cell)))),
+    el(
+      "thead",
+      el(
+        "tr",
+        columns.map((column) => el(selector("th", column), { scope: "col" }, heading(column))),
+      ),
+    ),
+    el(
+      "tbody",
+      rows.map(([key, ...cells]) => el("tr", row(key), cells.map(cell))),
+    ),
   );
 }
 

@@ -52,7 +52,12 @@ const reason = (world, { code, rule, message, remedy, waitsFor }, tone, prefix =
     `div.reason.${tone}`,
     el("p", el("strong", prefix, rule ?? code), `: ${message}`),
     el("p.muted", `Remedy: ${remedy}`),
-    waitsFor.length > 0 && el("p.muted", "Waits for the outcome of ", dotted(...waitsFor.map((action) => actionLink({ world, action }, action)))),
+    waitsFor.length > 0 &&
+      el(
+        "p.muted",
+        "Waits for the outcome of ",
+        dotted(...waitsFor.map((action) => actionLink({ world, action }, action))),
+      ),
   );
 
 export const riskTerms = ({ risk }) => Object.entries(risk).map(([term, size]) => gauge(term, size));

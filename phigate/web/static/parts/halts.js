@@ -8,4 +8,5 @@ import { clock } from "../format.js";
 export const haltText = (halt) =>
   `${haltedThing(halt)}, by ${halt.by} at ${clock(halt.since)}${halt.reason ? `: ${halt.reason}` : ""}`;
 
-export const resumeButton = (halt) => mayControl(halt.world) && el("button", { onclick: () => resume(halt) }, "Resume…");
+export const resumeButton = (halt) =>
+  mayControl(halt.world) && el("button", { onclick: () => resume(halt) }, "Resume…");

@@ -9,8 +9,8 @@ const block = (title, ...content) => el("div.block", el("p.label", title), conte
 export function proposal({ proposal: sent, toolEffects, withheld }) {
   if (!sent) return el("p.muted", `The arguments are not shown: ${withheld}.`);
   const lists = [
-    ["Effects", sent.effects],
     ["Effects, as the policy describes this tool", toolEffects],
+    [toolEffects ? "Effects that the agent stated, which the gate ignores" : "Effects", sent.effects],
     ["Relies on", sent.reliesOn],
     ["Steps", sent.steps],
   ];
@@ -27,7 +27,10 @@ export function proposal({ proposal: sent, toolEffects, withheld }) {
 }
 
 export const pairs = (object) =>
-  el("dl.data", Object.entries(object).map(([name, held]) => [el("dt", name), el("dd", whole(held))]));
+  el(
+    "dl.data",
+    Object.entries(object).map(([name, held]) => [el("dt", name), el("dd", whole(held))]),
+  );
 
 /** A script or a letter is easier to judge with its lines than as one JSON string. */
 export function whole(held) {
@@ -38,10 +41,16 @@ export function whole(held) {
 
 function item({ op, entity, attributes, ...rest }) {
   const details = [attributes, Object.keys(rest).length > 0 && rest].filter(Boolean);
-  return el("li", op && `${op} `, entity && el("strong", entity), details.map((each) => [" ", value(each)]));
+  return el(
+    "li",
+    op && `${op} `,
+    entity && el("strong", entity),
+    details.map((each) => [" ", value(each)]),
+  );
 }
 
-export const grounds = (view, title) => view.decision.reasons.length + view.decision.warnings.length > 0 &&
+export const grounds = (view, title) =>
+  view.decision.reasons.length + view.decision.warnings.length > 0 &&
   block(title, el("div.stack", reasons(view.decision)));
 
 export const intent = ({ goal, message }) => [

@@ -38,7 +38,10 @@ export function timeline(updates, seconds) {
     TERMS.map((term) => line(term, (update) => update.coherence[term])),
     line("phi", (update) => update.coherenceScore),
   );
-  const levels = el("div.levels", LEVELS.map((level) => el("span", level)));
+  const levels = el(
+    "div.levels",
+    LEVELS.map((level) => el("span", level)),
+  );
   const moments = el("div.moments", el("span", clock(end - span)), el("span", "now ", pill(band)));
   return el("div.timeline", levels, chart, moments);
 }

@@ -125,6 +125,19 @@ def test_a_token_for_some_worlds_sees_no_others(gate, world):
     olga.control(event("resume", world, agent="bob"))
 
 
+def test_a_waiting_action_shows_the_effects_that_its_tools_policy_works_out(gate, world):
+    effect = {"op": "set", "entity": "order:${args.order}", "attributes": {"paidWith": "${args.card}"}}
+    asking = {"id": "all", "tools": ["pay"], "require": "false", "else": "ask"}
+    policy = {"tools": {"pay": {"effects": [effect]}}, "rules": [asking], "redact": ["card"]}
+    gate("olga").control(event("policy", world, policy=policy))
+    args = {"order": "7", "card": "4111 1111"}
+    block = gate("ann").propose(event("action", world, session="s", name="pay", args=args, waitUntil=soon(600)))
+    expected = [{"op": "set", "entity": "order:7", "attributes": {"paidWith": "[redacted]"}}]
+    for olga in (gate("olga", worker) for worker in range(len(gate.urls))):
+        assert olga.current("action", world=world, action=block["action"])["toolEffects"] == expected
+        assert olga.read("queue", world=world)["waiting"][0]["toolEffects"] == expected
+
+
 def test_the_fleet_has_the_worst_world_first(gate, world):
     names = {trouble: f"{world}-{trouble}" for trouble in ("none", "waits", "violation")}
     gate("monitor").send(claim(names["none"]))

@@ -228,6 +228,7 @@ def test_a_block_links_to_the_action_in_doubt_and_an_operator_ends_the_doubt(pai
     page = visit(pair("olga"), "action", world=world, action=block["action"])
     page.get_by_role("link", name=doubtful["action"]).first.click()
     expect(page.locator("#action")).to_contain_text("outcome unknown")
+    expect(page.locator("#doubts")).to_contain_text("unknown")
     go(page, "world", world=world)
     review(page, "Report", page.locator("#doubts"))
     page.get_by_label("It happened").check()
