@@ -52,6 +52,9 @@ class Fleet:
         self.worker = psutil.Process(worker.process.pid)
         self.workload, self._sender, self._consumer, self._http = workload, sender, consumer, http
 
+    def cpu_seconds(self):
+        return sum(self.worker.cpu_times()[:2])
+
     async def send(self, events):
         await asyncio.gather(*[await self._sender.enqueue(world, raw) for world, _, raw in events])
 
@@ -112,9 +115,9 @@ class Fleet:
             await self.send(events)
         finally:
             self.worker.resume()
-        began, cpu = time.perf_counter(), sum(self.worker.cpu_times()[:2])
+        began, cpu = time.perf_counter(), self.cpu_seconds()
         await self.decided(before + sum(action is not None for _, action, _ in events))
-        return BURST / (time.perf_counter() - began), (sum(self.worker.cpu_times()[:2]) - cpu) / BURST * 1e6
+        return BURST / (time.perf_counter() - began), (self.cpu_seconds() - cpu) / BURST * 1e6
 
     async def steady(self):
         """The median and the 99th percentile, in milliseconds, from when an action is due until its decision."""
@@ -137,15 +140,16 @@ class Fleet:
 
 
 async def time_questions(fleet):
-    click.echo("| Question | Median, ms | Slowest, ms |\n|---|---|---|")
+    click.echo("| Question | Median, ms | Slowest, ms | Worker's CPU, ms |\n|---|---|---|---|")
     for name, question in QUESTIONS.items():
-        times = []
+        times, cpu = [], fleet.cpu_seconds()
         for _ in range(REPEATS):
-            await asyncio.sleep(1)
+            await asyncio.sleep(0.2)
             began = time.perf_counter()
             await fleet.ask(question)
             times.append(1000 * (time.perf_counter() - began))
-        click.echo(f"| {name} | {statistics.median(times):.0f} | {max(times):.0f} |")
+        cpu = 1000 * (fleet.cpu_seconds() - cpu) / REPEATS
+        click.echo(f"| {name} | {statistics.median(times):.0f} | {max(times):.0f} | {cpu:.0f} |")
 
 
 async def compare_decisions(fleet, rounds):
