@@ -3,18 +3,19 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Hashable
 from typing import Any, Self
 
 import orjson
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 
 from phigate.models.errors import PhigateError
 from phigate.models.events import EVERY_WORLD
 from phigate.models.policy.model import Policy
 from phigate.streams.kafka import partition_of
+from phigate.web.desk.dossiers import Clearance, action_view
 from phigate.web.desk.survey import Survey
-from phigate.web.desk.views import Coverage, PolicyView
+from phigate.web.desk.views import ActionView, Coverage, PolicyView
 from phigate.web.gateway import Gateway
 from phigate.web.index import queries
 from phigate.web.index.decisions import is_approvable
@@ -23,9 +24,10 @@ from phigate.web.index.queries import Data
 from phigate.web.index.writer import Bounds
 
 ENGINE_SECONDS = 2.0
-LISTED_EFFECTS_SECONDS = 0.5
+_LISTED_EFFECTS_SECONDS = 0.5
 _POLICIES_KEPT = 128
-_EFFECTS_BYTES = 16 << 20
+_ENTRIES_KEPT = 256
+_ENTRY_SECONDS = 10.0
 
 
 class Desk:
@@ -34,7 +36,7 @@ class Desk:
         self.survey = Survey(gate.backend)
         self._gate = gate
         self._policies: LRUCache[str, Policy] = LRUCache(_POLICIES_KEPT)
-        self._effects: LRUCache[tuple[Any, ...], bytes] = LRUCache(_EFFECTS_BYTES, lambda body: len(body) + 1000)
+        self._entries: TTLCache[Hashable, ActionView] = TTLCache(_ENTRIES_KEPT, _ENTRY_SECONDS)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
@@ -72,16 +74,28 @@ class Desk:
         await asyncio.gather(*map(read, set(worlds) - known.keys()))
         return known
 
-    async def effects(self, decision: Data, policy: Policy | None, *, reuse: bool) -> list[Any] | None:
+    async def effects(self, decision: Data, clearance: Clearance, seconds: float) -> list[Any] | None:
         """The effects that the policy gives a blocked action, as its worker works them out, if it does so in time."""
-        tool = policy and is_approvable(decision) and policy.tool(decision["name"])
-        if not policy or not tool or not tool.effects:
-            return None
-        key = (policy.version, decision["world"], decision["action"], decision["digest"], decision["revision"])
-        if not reuse or key not in self._effects:
-            self._effects.pop(key, None)
+        policy, effects = clearance.policies.get(decision["world"]), None
+        if policy and is_approvable(decision) and (tool := policy.tool(decision["name"])) and tool.effects:
             with contextlib.suppress(TimeoutError, PhigateError):
-                async with asyncio.timeout(LISTED_EFFECTS_SECONDS if reuse else ENGINE_SECONDS):
-                    self._effects[key] = await self._gate.read("effects", decision["world"], action=decision["action"])
-        effects: list[Any] | None = orjson.loads(self._effects.get(key, b"null"))
+                async with asyncio.timeout(seconds):
+                    answer = await self._gate.read("effects", decision["world"], action=decision["action"])
+                effects = orjson.loads(answer)
         return effects
+
+    async def entries(self, waiting: list[Data], clearance: Clearance) -> list[ActionView]:
+        """The queue's entries. Pages ask every second, and deciding shares this process, so each is kept a while."""
+
+        async def entry(decision: Data) -> ActionView:
+            policy = clearance.policies.get(decision["world"])
+            key = (orjson.dumps(decision), clearance.is_operator, policy and policy.version)
+            if (view := self._entries.get(key)) is None:
+                effects = await self.effects(decision, clearance, _LISTED_EFFECTS_SECONDS)
+                view = await self.index.query(action_view, decision, clearance, effects)
+                # A proposal that is missing may be a moment behind its decision in the index.
+                if view.proposal is not None or policy is None:
+                    self._entries[key] = view
+            return view
+
+        return await asyncio.gather(*map(entry, waiting))

@@ -44,11 +44,7 @@ async def get_queue(call: ApiCall, of: given.OfQueue) -> Queue:
     waiting = await index.query(queries.waiting, worlds, now, of.limit)
     lapsed = await index.query(queries.lapsed, worlds, now, now - DAY, of.limit)
     clearance = await _clearance(call, {decision["world"] for decision in waiting.rows})
-    effects = await asyncio.gather(
-        *(call.desk.effects(row, clearance.policies.get(row["world"]), reuse=True) for row in waiting.rows)
-    )
-    rows = list(zip(waiting.rows, effects, strict=True))
-    entries = await index.query(lambda db: [dossiers.action_view(db, row, clearance, done) for row, done in rows])
+    entries = await call.desk.entries(waiting.rows, clearance)
     lists = {"waiting": entries, "waiting_count": waiting.total, "lapsed": lapsed.rows, "lapsed_count": lapsed.total}
     return Queue.model_validate({"coverage": coverage} | lists)
 
@@ -84,7 +80,7 @@ async def get_action(call: ApiCall, of: given.OfAction) -> ActionView:
             raise Refusal(HTTPStatus.NOT_FOUND, f"the world {of.world!r} has no decision on {of.action!r}")
         decision = found.decisions[0]
     clearance = await _clearance(call, [of.world])
-    effects = await call.desk.effects(decision, clearance.policies.get(of.world), reuse=False)
+    effects = await call.desk.effects(decision, clearance, ENGINE_SECONDS)
     return await index.query(dossiers.action_view, decision, clearance, effects, sent)
 
 

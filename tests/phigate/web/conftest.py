@@ -1,4 +1,4 @@
-"""Two gates that the tests share, each test in worlds of its own."""
+"""The gates that the tests share, each test in worlds of its own."""
 
 import contextlib
 import uuid
@@ -7,6 +7,7 @@ import pytest
 
 from phigate.streams.kafka import Connection
 from phigate.web.tokens import add_token
+from tests.client_fixtures import ServeProcess
 from tests.kafka_fixtures import WorkerProcess, wait_until
 from tests.phigate.web.gates import POLICY, Http, url_of
 
@@ -30,8 +31,8 @@ def start(broker, prefix, folder, *options, env=None):
     return WorkerProcess(Connection(broker.address, prefix), folder, *options, env=env)
 
 
-class Pair:
-    """Two workers with one partition each, tokens and an operator key. `pair("ann", 1)` calls the second as ann."""
+class Guarded:
+    """A gate with tokens and an operator key. `gate("ann", 1)` calls its second worker as ann."""
 
     def __init__(self, workers, tokens, secrets):
         self.workers = workers
@@ -46,13 +47,18 @@ class Pair:
         return all("phigate_partitions_owned 1.0" in Http(url).get("/metrics").body for url in self.urls)
 
 
+def write_tokens(folder):
+    tokens = folder / "tokens.yaml"
+    return tokens, {name: add_token(tokens, name, *grant) for name, grant in TOKENS.items()}
+
+
 @contextlib.contextmanager
 def two_workers(broker, folder, *options):
-    prefix, tokens = f"web-{uuid.uuid4().hex[:8]}", folder / "tokens.yaml"
-    secrets = {name: add_token(tokens, name, *grant) for name, grant in TOKENS.items()}
+    """Each has one partition."""
+    prefix, (tokens, secrets) = f"web-{uuid.uuid4().hex[:8]}", write_tokens(folder)
     workers = [start(broker, prefix, folder / name, "--tokens", tokens, *options, env=KEY) for name in "ab"]
     try:
-        pair = Pair(workers, tokens, secrets)
+        pair = Guarded(workers, tokens, secrets)
         wait_until(pair.balanced, "each worker to have one partition")
         yield pair
     finally:
@@ -65,6 +71,19 @@ def two_workers(broker, folder, *options):
 def pair(kafka_broker, tmp_path_factory):
     with two_workers(kafka_broker, tmp_path_factory.mktemp("pair")) as pair:
         yield pair
+
+
+@pytest.fixture(scope="session")
+def serve(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("serve")
+    tokens, secrets = write_tokens(folder)
+    (policy := folder / "policy.yaml").write_text(POLICY)
+    process = ServeProcess(folder, "--policy", policy, "--tokens", tokens, env=KEY)
+    try:
+        yield Guarded([process.wait_ready()], tokens, secrets)
+    finally:
+        process.kill()
+    assert not process.logged("a request failed")
 
 
 @pytest.fixture
@@ -90,7 +109,7 @@ def world():
     return f"world-{uuid.uuid4().hex[:8]}"
 
 
-@pytest.fixture(scope="session", params=["pair"])
+@pytest.fixture(params=["pair", "serve"])
 def gate(request):
     """Each kind of gate in turn, with the same tokens and an operator key."""
     return request.getfixturevalue(request.param)
