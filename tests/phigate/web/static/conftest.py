@@ -10,8 +10,8 @@ QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 
 
 @pytest.fixture(scope="package")
-def browser(kafka_broker):
-    """Playwright keeps an event loop running in this thread, so the broker must start before it."""
+def browser():
+    """Playwright keeps an event loop running in this thread, which no later test must find there."""
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:

@@ -1,4 +1,4 @@
-"""What is approved is what was read. Each test runs against workers on Kafka and against `phigate serve`."""
+"""What is approved is what was read. `gate` is two workers on Kafka, and then `phigate serve`."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -203,29 +203,30 @@ def test_each_kind_of_halt_blocks_shows_on_every_page_and_is_resumed(gate, visit
     assert [codes(*caller) for caller in callers] == [[]] * 4
 
 
-def test_a_halt_of_a_misspelt_name_is_questioned(pair, visit, world):
-    pair("ann").propose(deploy(world))
-    page = visit(pair("olga"), "world", world=world)
+def test_a_halt_of_a_misspelt_name_is_questioned(serve, visit, world):
+    serve("ann").propose(deploy(world))
+    page = visit(serve("olga"), "world", world=world)
     button(page, "Halt…").click()
     page.get_by_label("What to halt").select_option("agent")
     page.get_by_role("textbox", name="Agent", exact=True).fill("Ann")
     # The gate's answer is fetched beforehand, since the desk gives up on a slow one.
     page.route("**/v1/search?*agent=Ann*", lambda request: request.fulfill(response=answer))
     answer = page.request.get(
-        f"{pair.urls[0]}/v1/search?world={world}&agent=Ann", headers={"Authorization": f"Bearer {pair.secrets['olga']}"}
+        f"{serve.urls[0]}/v1/search?world={world}&agent=Ann",
+        headers={"Authorization": f"Bearer {serve.secrets['olga']}"},
     )
     confirm(page, "Halt the agent")
     expect(dialog(page).locator(".problem")).to_contain_text(f"has not seen agent Ann in {world}")
-    assert pair("olga").read("attention")["halts"] == []
+    assert serve("olga").read("attention")["halts"] == []
 
 
-def test_a_block_links_to_the_action_in_doubt_and_an_operator_ends_the_doubt(pair, visit, world):
-    doubtful = pair("ann").propose(deploy(world, name="roll_out", lease=600))
-    pair("ann").send(event("outcome", world, action=doubtful["action"], ok=None))
-    belief = {"entity": pair("viewer").read("doubts", world=world)[0]["entities"][0], "attribute": "status"}
+def test_a_block_links_to_the_action_in_doubt_and_an_operator_ends_the_doubt(serve, visit, world):
+    doubtful = serve("ann").propose(deploy(world, name="roll_out", lease=600))
+    serve("ann").send(event("outcome", world, action=doubtful["action"], ok=None))
+    belief = {"entity": serve("viewer").read("doubts", world=world)[0]["entities"][0], "attribute": "status"}
     check = event("action", world, session="s", name="announce", reliesOn=[belief])
-    block = pair("bob").propose(check)
-    page = visit(pair("olga"), "action", world=world, action=block["action"])
+    block = serve("bob").propose(check)
+    page = visit(serve("olga"), "action", world=world, action=block["action"])
     page.get_by_role("link", name=doubtful["action"]).first.click()
     expect(page.locator("#action")).to_contain_text("outcome unknown")
     expect(page.locator("#doubts")).to_contain_text("unknown")
@@ -234,4 +235,4 @@ def test_a_block_links_to_the_action_in_doubt_and_an_operator_ends_the_doubt(pai
     page.get_by_label("It happened").check()
     confirm(page, "Report")
     expect_notice(page, f"Reported: roll_out in {world} succeeded")
-    assert pair("bob").propose(check | {"id": "again"})["status"] == "allowed"
+    assert serve("bob").propose(check | {"id": "again"})["status"] == "allowed"

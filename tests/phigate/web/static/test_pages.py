@@ -59,25 +59,25 @@ def test_search_filters_and_pages_and_its_links_survive_a_reload(gate, visit, wo
     expect(page.locator("#calls")).to_contain_text("redeploy")
 
 
-def test_an_entry_shows_all_that_is_needed_to_judge_it(pair, visit, world):
-    script, ann = "\n".join(f"step {number}" for number in range(200)), pair("ann")
+def test_an_entry_shows_all_that_is_needed_to_judge_it(serve, visit, world):
+    script, ann = "\n".join(f"step {number}" for number in range(200)), serve("ann")
     ann.send(event("message", world, session="s", text="Ship the new version"))
     ann.propose(event("action", world, session="s", name="run_tests", args={"suite": "api"}))
     waiting(ann, world, session="s", args={"script": script, "account": 2**63 - 1})
     waiting(ann, world, seconds=300, name="sooner")
     ann.propose(deploy(world, name="not_waiting"))
-    page = visit(pair("olga"), "queue", world=world)
+    page = visit(serve("olga"), "queue", world=world)
     expect(page.locator(".entry h2")).to_have_text(["sooner", "deploy"])
     for text in ("step 199", str(2**63 - 1), '"status":"active"', "Ship the new version", "run_tests", " s left"):
         expect(page.locator(".entry").last).to_contain_text(text)
-    expect(page).to_have_title(re.compile(rf"^\({pair('olga').read('attention')['waiting']}\) "))
+    expect(page).to_have_title(re.compile(rf"^\({serve('olga').read('attention')['waiting']}\) "))
 
 
-def test_every_page_is_accessible_on_a_desktop_and_in_the_dark_on_a_phone(pair, visit, world):
-    disagree(pair, world)
-    pair("ann").propose(deploy(world, session="s", lease=600))
-    block = waiting(pair("ann"), world, session="s", args={"note": "x" * 300})
-    page = visit(pair("olga"), "queue", world=world)
+def test_every_page_is_accessible_on_a_desktop_and_in_the_dark_on_a_phone(serve, visit, world):
+    disagree(serve, world)
+    serve("ann").propose(deploy(world, session="s", lease=600))
+    block = waiting(serve("ann"), world, session="s", args={"note": "x" * 300})
+    page = visit(serve("olga"), "queue", world=world)
     for name, query, sign in [
         ("queue", {"world": world}, ".entry"),
         ("fleet", {"name": world}, "tbody tr"),
@@ -95,11 +95,11 @@ def test_every_page_is_accessible_on_a_desktop_and_in_the_dark_on_a_phone(pair, 
             expect_accessible(page)
 
 
-def test_on_a_phone_and_for_the_tab_key_what_needs_attention_comes_first(pair, visit, world):
-    disagree(pair, world)
+def test_on_a_phone_and_for_the_tab_key_what_needs_attention_comes_first(serve, visit, world):
+    disagree(serve, world)
     for _ in range(10):
-        waiting(pair("ann"), world)
-    page = visit(pair("olga"), "queue", world=world)
+        waiting(serve("ann"), world)
+    page = visit(serve("olga"), "queue", world=world)
     page.set_viewport_size(PHONE)
     expect(page.locator(".entry [data-until]").first).to_be_in_viewport()
     expect(button(page, "Approve…").first).to_be_in_viewport()
@@ -111,14 +111,14 @@ def test_on_a_phone_and_for_the_tab_key_what_needs_attention_comes_first(pair, v
     expect(button(page, "Resolve…").first).to_be_focused()
 
 
-def test_rows_keep_still_under_the_pointer_and_an_open_row_and_typed_text_survive(pair, visit, world):
-    pair("ann").propose(deploy(world, name="old"))
-    page = visit(pair("olga"), "search", world=world)
+def test_rows_keep_still_under_the_pointer_and_an_open_row_and_typed_text_survive(serve, visit, world):
+    serve("ann").propose(deploy(world, name="old"))
+    page = visit(serve("olga"), "search", world=world)
     row = page.locator(".decision", has_text="old").first
     row.locator("summary").click()
     page.get_by_label("Agent").fill("half typ")
     place = row.bounding_box()
-    pair("ann").propose(deploy(world, name="new"))
+    serve("ann").propose(deploy(world, name="new"))
     expect(page.locator("#held")).to_contain_text("1 new row")
     assert row.bounding_box() == place
     page.mouse.move(0, 0)
@@ -128,14 +128,14 @@ def test_rows_keep_still_under_the_pointer_and_an_open_row_and_typed_text_surviv
     expect(page.get_by_label("Agent")).to_be_focused()
 
 
-def test_a_button_stays_under_the_pointer_when_the_entry_above_it_is_answered(pair, visit, world):
-    above, _ = (waiting(pair("ann"), world, seconds) for seconds in (300, 600))
-    page = visit(pair("olga"), "queue", world=world)
+def test_a_button_stays_under_the_pointer_when_the_entry_above_it_is_answered(serve, visit, world):
+    above, _ = (waiting(serve("ann"), world, seconds) for seconds in (300, 600))
+    page = visit(serve("olga"), "queue", world=world)
     expect(page.locator(".entry")).to_have_count(2)
     target = button(page, "Approve…").last
     target.hover()
     place = target.bounding_box()
-    pair("olga").control(event("deny", world, action=above["action"]))
+    serve("olga").control(event("deny", world, action=above["action"]))
     expect(page.locator(".entry.gone")).to_contain_text("no longer waiting")
     expect(button(page, "Approve…").first).to_be_disabled()
     assert target.bounding_box() == place
@@ -185,14 +185,14 @@ def test_shadow_mode_shows_what_each_rule_would_have_blocked(local, visit, world
     expect(page.locator(".decision summary .pill")).to_have_text(["would block"] * 3)
 
 
-def test_a_viewer_signs_in_and_has_no_controls(pair, visit, world):
-    disagree(pair, world)
-    waiting(pair("ann"), world, args={"version": "two point three"})
-    page = visit(pair(), "queue", world=world)
+def test_a_viewer_signs_in_and_has_no_controls(serve, visit, world):
+    disagree(serve, world)
+    waiting(serve("ann"), world, args={"version": "two point three"})
+    page = visit(serve(), "queue", world=world)
     sign_in(page, "wrong")
     expect(page.locator("#sign-in")).to_contain_text("not known")
     expect_accessible(page)
-    sign_in(page, pair.secrets["viewer"])
+    sign_in(page, serve.secrets["viewer"])
     for name, text in (("queue", "only an operator may read"), ("world", "from inventory")):
         go(page, name, world=world)
         expect(page.locator("main")).to_contain_text(text)
