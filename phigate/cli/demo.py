@@ -9,7 +9,7 @@ import click
 @click.option(
     "--keep/--no-keep",
     default=None,
-    help="Keep the fleet and the dashboard running until Ctrl-C.  [default: only on a terminal]",
+    help="Keep the fleet and the desk running until Ctrl-C.  [default: only on a terminal]",
 )
 def command(keep: bool | None) -> None:
     """Run Kafka, a worker and a sample fleet, and show the gate's decisions.

@@ -51,7 +51,7 @@ if TYPE_CHECKING:
     metavar="HOST:PORT|off",
     envvar="PHIGATE_HTTP",
     show_envvar=True,
-    help="Where the HTTP gate, the dashboard and the metrics are served.  [default: 127.0.0.1:6066, or a free port]",
+    help="Where the HTTP gate, the desk and the metrics are served.  [default: 127.0.0.1:6066, or a free port]",
 )
 @click.option(
     "--tokens",
