@@ -62,7 +62,9 @@ def result(request: Frame, fields: dict[str, Any]) -> Frame:
 
 
 def tool_error(request: Frame, text: str) -> Frame:
-    """A result and not a JSON-RPC error, since clients show only results to the model."""
+    """A result, since clients show only results to the model. But one that asked for a task can read no such result."""
+    if isinstance(part(request, "params").get("task"), dict):
+        return error(request["id"], INTERNAL_ERROR, text)
     return result(request, {"content": [{"type": "text", "text": text}], "isError": True})
 
 

@@ -8,6 +8,7 @@ An action with text waits for its scores. Its world's later events wait behind i
 """
 
 import asyncio
+import logging
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -29,6 +30,8 @@ from phigate.web.admission import Admitted
 from phigate.web.readings import READINGS
 from phigate.web.refusal import Refusal
 from phigate.web.subscriptions import Subscription, Switchboard
+
+log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.25
 MAX_QUEUED_BYTES = 32 << 20
@@ -184,7 +187,10 @@ class FolderBackend:
         self.counters.update(output.topic for output in outputs)
         self.counters["engine_failures"] = self._driver.failures
         for listener in self._listeners:
-            listener(outputs, commit.oldest_arrival and time.time() - commit.oldest_arrival)
+            try:
+                listener(outputs, commit.oldest_arrival and time.time() - commit.oldest_arrival)
+            except Exception:
+                log.exception("a listener failed")
 
     async def _keep_time(self) -> None:
         while True:

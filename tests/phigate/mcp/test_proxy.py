@@ -192,6 +192,11 @@ async def test_a_task_ends_its_call_when_it_ends_itself(ends, begun, method, res
     assert await ends.ok() is ok
 
 
+async def test_a_client_that_asked_for_a_task_gets_its_block_as_an_error_that_it_can_read(ends):
+    ends.call(amount=500, task={})
+    assert "The gate blocked pay" in (await ends.to_client.get())["error"]["message"]
+
+
 async def test_a_warning_is_added_to_what_the_model_reads(ends):
     await ends.started(amount=7)
     ends.server(id=1, result=PAID)
