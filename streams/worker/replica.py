@@ -35,6 +35,7 @@ from phigate.streams.worker.checkpoints import (
 from phigate.streams.worker.internals.batches import KeyValue, Record
 from phigate.streams.worker.internals.cluster import Cluster, OutOfRange
 from phigate.streams.worker.internals.tables import StateTables
+from phigate.streams.worker.placement import HEAVY_RECORDS
 from phigate.streams.worker.snapshots import read_snapshot
 
 log = logging.getLogger(__name__)
@@ -76,18 +77,24 @@ class Replica:
         self._as_of = 0.0
         """The records from `end` on were written after this time."""
         self._changed: set[bytes] = set()
+        self._standing_by = False
         self.engine: Engine | None = None
         """It follows the tables. Whoever steps it takes it away, and puts it back only with all its changes stored."""
         self.end = 0
         """The offset of the first record that is not applied."""
-        self.lag: int | None = None
-        """How many records a standby is behind, once it knows."""
+        self.lag = 0
+        """How many records a standby is behind."""
         self.records_read = 0
 
     @property
     def store(self) -> DiskStore:
         assert self._store is not None
         return self._store
+
+    @property
+    def is_warm(self) -> bool:
+        """Whether a standby could take over within about a second."""
+        return self._standing_by and self.lag < HEAVY_RECORDS
 
     def checkpoint(self) -> Checkpoint | None:
         stored = self.store.get(CHECKPOINT_KEY)
@@ -103,7 +110,8 @@ class Replica:
     def close(self) -> None:
         if self._store is not None:
             self._tables.close(self._number, self._store)
-        self._store, self.engine, self.lag = None, None, None
+        self._store, self.engine = None, None
+        self._standing_by = False
         self._changed.clear()
         self._cluster.hang_up(self._channel)
 
@@ -122,6 +130,7 @@ class Replica:
 
     async def catch_up(self, end: int) -> None:
         """Applies the changelog up to at least this offset, which is past any that the tables should have reached."""
+        self._standing_by = False
         if self.end >= end:
             await self._start_again("they are ahead of the changelog")
         await self._read(verifying=True)
@@ -130,18 +139,17 @@ class Replica:
 
     async def follow(self) -> None:
         """Keeps the tables and the engine up to date, until cancelled."""
-        await self._read(verifying=True)
-        standing_by = False
+        at_end = await self._read(verifying=True)
         while True:
             # Only at the changelog's end is the state whole: compaction has removed what later records replace.
-            if self.lag == 0 and self.store.get(SPILL_KEY) is None:
+            if at_end and self.store.get(SPILL_KEY) is None:
                 if (checkpoint := self.checkpoint()) is not None and checkpoint.format == FORMAT:
                     await self.warm_engine()
-                    if not standing_by:
-                        standing_by = True
+                    if not self._standing_by:
+                        self._standing_by = True
                         log.info("standing by", extra={"partition": self._number, "records": self.records_read})
                 await asyncio.sleep(FOLLOW_SECONDS)
-            await self._read()
+            at_end = await self._read()
 
     async def warm_engine(self) -> Engine:
         """The engine, in step with the tables and with the worlds in memory that are slow to load."""
@@ -172,8 +180,11 @@ class Replica:
         elif self._snapshot is not None:
             await self._import_snapshot(self._snapshot)
 
-    async def _read(self, *, verifying: bool = False) -> None:
-        """With `verifying`, it begins one record early, to see that the tables hold what the changelog has there."""
+    async def _read(self, *, verifying: bool = False) -> bool:
+        """Applies the next records, and returns whether they were the last.
+
+        With `verifying`, it begins one record early, to see that the tables hold what the changelog has there.
+        """
         offset = self.end - 1 if verifying and self.end else self.end
         try:
             records, after, end = await self._cluster.fetch(
@@ -183,15 +194,16 @@ class Replica:
         except OutOfRange:
             await self._require_whole_changelog()
             await self._start_again("they are ahead of the changelog")
-            return
+            return False
         except _Stale as stale:
             await self._start_again(str(stale))
-            return
+            return False
         if after > self.end:
             entries = {record.key or b"": record.value for record in records}
             self.apply(list(entries.items()), after, records[-1].timestamp / 1000 if records else 0.0)
             self.records_read += len(records)
         self.lag = max(0, end - self.end)
+        return not self.lag
 
     def _require_continuation(self, records: list[Record], offset: int, after: int) -> None:
         if len(records) < after - offset and time.time() - self._as_of > MAX_AGE_SECONDS:

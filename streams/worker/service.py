@@ -20,6 +20,7 @@ from phigate.streams.worker.context import Context, Listener
 from phigate.streams.worker.internals.cluster import Cluster
 from phigate.streams.worker.internals.faust_app import FaustApp
 from phigate.streams.worker.partition import Partition
+from phigate.streams.worker.placement import HEAVY_RECORDS, Holding
 from phigate.streams.worker.shared_settings import SharedSettings, changed_partitions
 from phigate.streams.worker.task import ActiveTask
 from phigate.streams.worker.watchdog import Watchdog
@@ -123,10 +124,10 @@ class Worker:
 
     def measures(self) -> dict[str, float]:
         """The present figures of what the worker depends on, by the name of their metric."""
-        lags = [partition.replica.lag for partition in self._partitions if partition.role == "standby"]
+        standbys = [partition.replica for partition in self._partitions if partition.role == "standby"]
         return self.watchdog.measures() | {
-            "standbys": len(lags) - lags.count(None),
-            "standby_lag_records": max(filter(None, lags), default=0),
+            "standbys": sum(replica.is_warm for replica in standbys),
+            "standby_lag_records": max((replica.lag for replica in standbys), default=0),
             "table_bytes": sum(self._context.app.tables.sizes().values()),
         }
 
@@ -157,6 +158,15 @@ class Worker:
         finally:
             await self._exits.aclose()
         log.info("stopped")
+
+    def holding(self) -> Holding:
+        held = dict(enumerate(self._partitions))
+        return Holding(
+            active={number for number, it in held.items() if it.role == "active"},
+            standby={number for number, it in held.items() if it.role == "standby"},
+            warm={number for number, it in held.items() if it.task or it.replica.is_warm},
+            heavy={number for number, it in held.items() if it.role and it.replica.end >= HEAVY_RECORDS},
+        )
 
     def assign(self, active: set[int], standby: set[int]) -> None:
         """The group's answer to a rebalance. Partitions that stay have not stopped for it."""
@@ -190,7 +200,7 @@ class Worker:
         self._run_until_exit(shared_settings.confirm())
         app = FaustApp(
             connection,
-            self.assign,
+            self,
             data=settings.data,
             session_timeout=settings.session_timeout,
             standbys=settings.standbys,

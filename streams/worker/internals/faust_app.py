@@ -10,7 +10,7 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 import faust
 from aiokafka import TopicPartition
@@ -22,6 +22,8 @@ from faust.types import TP
 from phigate.streams.kafka import Connection, KafkaUnavailable, Topics
 from phigate.streams.kafka.clients import ResilientClient
 from phigate.streams.worker.internals import tables
+from phigate.streams.worker.internals.assignor import Assignor
+from phigate.streams.worker.placement import Holding
 
 # Faust's services log under the module of their class, and narrate every start and stop.
 for module in (__name__, tables.__name__):
@@ -82,11 +84,21 @@ class _App(faust.App):
         """The partitions have stopped already, and there is nothing to flush."""
 
 
+class Member(Protocol):
+    """A worker, as its group sees it. `holding` is called from the consumer's thread."""
+
+    partitions: int
+
+    def holding(self) -> Holding: ...
+
+    def assign(self, active: set[int], standby: set[int]) -> None: ...
+
+
 class FaustApp:
-    """Keeps a worker in its group, and tells `assign` which partitions it is given."""
+    """Keeps a worker in its group."""
 
     def __init__(
-        self, connection: Connection, assign: tables.Assign, *, data: Path, session_timeout: float, standbys: int
+        self, connection: Connection, member: Member, *, data: Path, session_timeout: float, standbys: int
     ) -> None:
         self._topics = topics = Topics(connection.prefix)
         self._offset_commit: asyncio.Task[None] | None = None
@@ -108,10 +120,13 @@ class FaustApp:
             topic_allow_declare=False,
             topic_disable_leader=True,
             web_enabled=False,
+            PartitionAssignor=Assignor,
             Table=tables.Table,
             TableManager=tables.Manager,
         )
-        self.tables = tables.StateTables(app, topics.changelog, data / topics.prefix / "tables", assign)
+        self.tables = tables.StateTables(app, topics.changelog, data / topics.prefix / "tables", member.assign)
+        self._assignor = assignor = cast(Assignor, app.assignor)
+        assignor.topics, assignor.partitions, assignor.holding = topics, member.partitions, member.holding
         self._queue: asyncio.Future[asyncio.Queue[Batch]] = asyncio.get_running_loop().create_future()
 
         async def decide(batches: Any) -> None:
@@ -155,6 +170,8 @@ class FaustApp:
             await consumer.getmany()
         except KafkaError as error:
             raise KafkaUnavailable(f"Kafka refused the group {self._topics.group}: {error}") from error
+        if self._assignor.has_warmed_up:
+            consumer._coordinator.request_rejoin()
         places = {TopicPartition(self._topics.events, number): offset for number, offset in positions.items()}
         offsets = {place: offset for place, offset in places.items() if place in consumer.assignment()}
         if self._offset_commit is None or self._offset_commit.done():

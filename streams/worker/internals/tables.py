@@ -2,7 +2,7 @@
 
 Faust gives each table a database and a changelog of its own, and writes the two apart. A commit must reach all tables
 and the offset in one batch, and only after Kafka's ack. So a partition has one database with a column family for each
-table, and one changelog. Faust assigns the partitions and their standbys, and its tables read those column families.
+table, and one changelog. Faust's tables read those column families, and never write.
 """
 
 import asyncio

@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
@@ -37,11 +38,11 @@ async def cluster(connection):
 @pytest.fixture
 async def open_replica(cluster, connection, tmp_path):
     """Replicas in the same folder share their files."""
-    tables, opened = {}, []
+    tables, opened, member = {}, [], SimpleNamespace(partitions=1, holding=None, assign=None)
 
     async def open_replica(folder):
         if folder not in tables:
-            tables[folder] = FaustApp(connection, print, data=tmp_path / folder, session_timeout=10, standbys=0).tables
+            tables[folder] = FaustApp(connection, member, data=tmp_path / folder, session_timeout=10, standbys=0).tables
         opened.append(replica := Replica(cluster, Topics(connection.prefix), tables[folder], 0))
         await replica.open()
         return replica
