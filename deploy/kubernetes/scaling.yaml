@@ -4,7 +4,7 @@ kind: ScaledObject
 metadata:
   name: phigate-worker
 spec:
-  scaleTargetRef: {name: phigate-worker}
+  scaleTargetRef: {kind: StatefulSet, name: phigate-worker}
   # Never zero: with no worker, every action waits for its deadline and is blocked.
   minReplicaCount: 2
   # More workers than partitions would be idle.

@@ -1,14 +1,22 @@
-# All state is in Kafka, so a worker needs no identity and no lasting disk. scaling.yaml sets the number of replicas.
+# The state is in Kafka. A worker keeps its volume so that a restart does not read it all again (docs/state.md).
+# scaling.yaml sets the number of replicas.
 apiVersion: apps/v1
-kind: Deployment
+kind: StatefulSet
 metadata:
   name: phigate-worker
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: phigate, app.kubernetes.io/component: worker}
-  strategy:
-    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
-  minReadySeconds: 10
+  serviceName: phigate
+  podManagementPolicy: Parallel
+  # Time for a restarted worker to catch up as a standby, before the next one stops.
+  minReadySeconds: 60
+  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete, whenScaled: Delete}
+  volumeClaimTemplates:
+    - metadata: {name: data}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources: {requests: {storage: 50Gi}}
   template:
     metadata:
       # The Prometheus rules select job="phigate". A scrape by annotation copies this label, and so does podmonitor.yaml.
@@ -23,6 +31,7 @@ spec:
         runAsUser: 10001
         runAsGroup: 10001
         fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -78,7 +87,6 @@ spec:
             - {name: policy, mountPath: /etc/phigate/policy, readOnly: true}
             - {name: tokens, mountPath: /etc/phigate/tokens, readOnly: true}
       volumes:
-        - {name: data, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
         - {name: policy, configMap: {name: phigate-policy}}
         - {name: tokens, secret: {secretName: phigate-tokens}}

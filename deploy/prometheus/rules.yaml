@@ -83,7 +83,31 @@ groups:
         expr: increase(phigate_engine_failures_total{job="phigate"}[15m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "An internal error made {{ $labels.instance }} reload a partition."
+          summary: "An internal error made {{ $labels.instance }} refuse an event."
+
+      - alert: PhigateEventSetAside
+        # Not increase(): the worker that sets an event aside has often just started, so its series begins at 1.
+        expr: >-
+          phigate_events_set_aside_total{job="phigate"} > 0
+          unless phigate_events_set_aside_total{job="phigate"} == phigate_events_set_aside_total{job="phigate"} offset 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "Workers died on one event, so {{ $labels.instance }} set it aside."
+
+      - alert: PhigateTablesDamaged
+        expr: >-
+          phigate_damaged_tables_total{job="phigate"} > 0
+          unless phigate_damaged_tables_total{job="phigate"} == phigate_damaged_tables_total{job="phigate"} offset 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} found its tables damaged, and rebuilt them from Kafka."
+
+      - alert: PhigateStandbyLagging
+        expr: phigate_standby_lag_records{job="phigate"} > 100000
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "A standby on {{ $labels.instance }} is far behind, so a takeover would be slow."
 
       - alert: PhigateFencedOften
         expr: sum(increase(phigate_fenced_total{job="phigate"}[15m])) > 20

@@ -29,7 +29,8 @@ def command(name):
     return main.get_command(click.Context(main), name)
 
 
-CONTAINERS = {d["metadata"]["name"]: d["spec"]["template"]["spec"]["containers"][0] for d in resources("Deployment")}
+WORKLOADS = [*resources("StatefulSet"), *resources("Deployment")]
+CONTAINERS = {d["metadata"]["name"]: d["spec"]["template"]["spec"]["containers"][0] for d in WORKLOADS}
 SERVICES = [service for service in documents("compose.yaml")[0]["services"].values() if service["image"] == "phigate"]
 RULES = documents("prometheus/rules.yaml")[0]["groups"][0]["rules"]
 
@@ -66,7 +67,7 @@ def test_the_scaler_watches_the_workers_group_and_starts_no_more_workers_than_pa
 
 def test_the_workers_pods_are_scraped_as_the_job_that_the_rules_select():
     [monitor] = resources("PodMonitor")
-    pods = [d["spec"]["template"]["metadata"]["labels"] for d in resources("Deployment")]
+    pods = [d["spec"]["template"]["metadata"]["labels"] for d in WORKLOADS]
     [scraped] = [labels for labels in pods if monitor["spec"]["selector"]["matchLabels"].items() <= labels.items()]
     assert scraped["job"] == scraped[monitor["spec"]["jobLabel"]] == "phigate"
 

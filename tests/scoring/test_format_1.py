@@ -1,6 +1,5 @@
 """What the first release stored opens whole, and decides on."""
 
-import itertools
 from datetime import datetime
 
 import orjson
@@ -112,11 +111,12 @@ def test_the_state_after_a_random_log_keeps_every_claim_and_decision_and_expires
         elif kind == "id" and name == "w" and fields[2:]:
             assert orjson.loads(engine.decision("w", about[0])) == fields[2]
     assert len(kinds) == 10
-    for event, _ in itertools.islice(busy_log(0, 200), 200):
+    for event, _ in busy_log(0, 200):
         engine.step(event.model_copy(update={"id": f"later-{event.id}"}), world.now + 1)
     fleet = Fleet()
     fleet.engine, fleet.now = engine, world.now
-    fleet.wait(400 * 86_400)
+    for _ in range(2):
+        fleet.wait(200 * 86_400)
     assert not [key for key, _ in engine.dump() if key.startswith((b'["w","session"', b'["w","agent"'))]
     assert len(list(world.history.latest())) == len(world.undos.open)
 
