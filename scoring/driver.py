@@ -155,7 +155,7 @@ class Driver:
                 raise
             except Exception:
                 self._run_again(name, weighing=True)
-        self._changes += self.engine.drain()
+        self._changes += self.engine.drain(flushed=True)
         for step in self._steps:
             self._outputs += step.outputs
         self._steps.clear()

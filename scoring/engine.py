@@ -144,9 +144,9 @@ class Engine:
         self.worlds.changed[world.name] = world
         return world
 
-    def drain(self) -> list[Change]:
+    def drain(self, *, flushed: bool = False) -> list[Change]:
         """The records that changed since the last call. A value of None means that the record is gone."""
-        changes = self.worlds.drain()
+        changes = self.worlds.drain(flushed=flushed)
         if self._store is self._own_store:
             write(self._own_store, changes)
             self.settle(self.worlds.drains)

@@ -29,8 +29,9 @@ def main():
 @main.command()
 @click.option("--events", default=5_000_000)
 @click.option("--worlds", default=1_000, help="The worlds that are active.")
+@click.option("--rebuild/--no-rebuild", default=True, help="Also time a restart without the folder.")
 @click.option("--idle-worlds", default=0, help="More worlds, which have one call each at the start.")
-def memory(events, worlds, idle_worlds):
+def memory(events, worlds, rebuild, idle_worlds):
     """One worker's memory as it decides events, and then its restart with and without its folder."""
     with rigs() as new_rig:
         rig = new_rig(partitions=6)
@@ -47,7 +48,7 @@ def memory(events, worlds, idle_worlds):
         growth = (samples[sent] - samples[WARM_UP]) / (sent - WARM_UP)
         click.echo(f"Most resident: {max(samples.values()) / MIB:.0f} MiB")
         click.echo(f"After the first {WARM_UP:,}: {growth:.0f} B of memory for each event; {disk / sent:.0f} B of disk")
-        for how in ("after SIGTERM", "after kill -9", "without its folder"):
+        for how in ("after SIGTERM", "after kill -9", *["without its folder"] * rebuild):
             worker.kill() if how == "after kill -9" else worker.stop()
             if how == "after kill -9":
                 time.sleep(SESSION_TIMEOUT + 1)  # the group waits for the dead worker, whatever its successor does

@@ -22,7 +22,7 @@ from phigate.scoring.state.store import Change, Layers, Readable
 from phigate.scoring.state.tables import CacheSize, Tables
 from phigate.scoring.world.world import World
 
-CACHED_BYTES = 8 << 20
+CACHED_BYTES = 2 << 20
 """The stored size of the table records that stay in memory as objects."""
 IDLE_SECONDS = 600.0
 CROWD = 1_024
@@ -141,9 +141,12 @@ class Worlds(Mapping[str, World]):
                 rows.append(((EVERY_WORLD, _DIRECTORY, name), (FORMAT, *listing)))
         records.flush(world, rows)
 
-    def drain(self) -> list[Change]:
-        """What has changed since the last call. Each world goes on reading its changes from memory until `settle`."""
-        for world in self.changed.values():
+    def drain(self, *, flushed: bool = False) -> list[Change]:
+        """What has changed since the last call. Each world goes on reading its changes from memory until `settle`.
+
+        `flushed` says that the caller has just flushed each changed world.
+        """
+        for world in () if flushed else self.changed.values():
             self.flush(world)
         changes: list[Change] = []
         for name, world in self.changed.items():

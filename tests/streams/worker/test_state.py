@@ -16,7 +16,6 @@ from phigate.streams.disk import TABLES
 from phigate.streams.worker import Worker, WorkerSettings, service
 from phigate.streams.worker.internals.batches import build_batch
 from phigate.streams.worker.internals.cluster import Cluster
-from phigate.streams.worker.seeding import seed
 from phigate.text.pool import TextPool
 from tests import format_1
 from tests.kafka_fixtures import PATIENCE, wait_until
@@ -188,16 +187,9 @@ async def test_what_the_first_release_stored_opens_whole(running, decide, topics
         assert await decide(worker, deploy("rebuilt", "w", "succeeded")) == ["blocked"]
 
 
-async def test_a_seeded_changelog_is_used_only_if_the_seeding_finished(running, decide, topics):
-    def broken_off():
-        yield from [(b'["w","world"]', b"[2,0,0,0,null]"), (b'["w","a"]', bytes(5_000_000))]
-        raise KeyboardInterrupt
-
+async def test_state_without_its_checkpoint_stops_the_worker(running, decide, topics):
     async with writing(topics) as cluster:
-        with pytest.raises(KeyboardInterrupt):
-            await seed(cluster, topics.names, 0, 1, broken_off())
-        with pytest.raises(StateError, match="already used"):
-            await seed(cluster, topics.names, 0, 1, [])
+        await cluster.append({(topics.names.changelog, 0): build_batch([(b'["w","world"]', b"[2]")])}, "test")
     with pytest.raises(StateError, match="has state and no checkpoint"):
         async with running() as worker:
             await decide(worker, deploy("first"))
