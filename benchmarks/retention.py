@@ -5,8 +5,6 @@ then left. The default retention applies. Stored size is the latest value of eac
 """
 
 import itertools
-import sqlite3
-import tempfile
 
 import click
 import orjson
@@ -14,17 +12,17 @@ import psutil
 from tqdm import tqdm
 
 from benchmarks.speed.workload import POLICY, START, Workload
+from benchmarks.state.on_disk import EngineOnDisk
 from phigate.collector import tame_collector
 from phigate.models.events import Tick
-from phigate.models.policy.model import Policy
 from phigate.models.wire import parse_event
-from phigate.scoring.engine import Engine
+from phigate.scoring.state.encoding import EVERYTHING
 
 DAY = 86_400
 
 
 def live_through(day, engine, steady, events):
-    """Yields the records that changed in each hour, after the ticks that a worker would send."""
+    """Commits each hour, after the ticks that a worker would send."""
     passing = Workload(worlds=1, seed=day, name=f"day-{day}")
     traffic = [*passing.setup(), *passing.events(events // 10), *steady.events(events - events // 10)]
     clock = ((START + (day + number / len(traffic)) * DAY, event) for number, event in enumerate(traffic))
@@ -33,7 +31,7 @@ def live_through(day, engine, steady, events):
             engine.step(parse_event(orjson.dumps(event)), now)
         for world in engine.due(now):
             engine.step(Tick(world=world, id="tick"), now)
-        yield engine.drain()
+        engine.commit()
 
 
 @click.command(context_settings={"show_default": True})
@@ -42,23 +40,16 @@ def live_through(day, engine, steady, events):
 def main(days, events):
     """Print the resident memory and the stored size at every tenth day."""
     tame_collector()
-    engine, steady = Engine(Policy.model_validate(POLICY)), Workload(worlds=10)
+    engine, steady = EngineOnDisk(POLICY), Workload(worlds=10)
     for event in steady.setup():
         engine.step(parse_event(orjson.dumps(event)), START)
     tqdm.write("| Day | Worlds | Records | Stored MB | Resident MB |\n|---|---|---|---|---|")
-    # The sizes are kept on disk, so that they are no part of the memory measured.
-    with tempfile.TemporaryDirectory() as folder:
-        store = sqlite3.connect(f"{folder}/sizes")
-        store.execute("create table sizes (key primary key, bytes)")
-        for day in tqdm(range(days), unit="day"):
-            for records in live_through(day, engine, steady, events):
-                store.executemany("replace into sizes values (?, ?)", [(k, v and len(k + v)) for k, v in records])
-            store.execute("delete from sizes where bytes is null")
-            store.commit()
-            if day % 10 == 9:
-                count, size = store.execute("select count(*), sum(bytes) from sizes").fetchone()
-                memory = psutil.Process().memory_info().rss
-                tqdm.write(f"| {day + 1} | {len(engine.worlds)} | {count:,} | {size / 1e6:.1f} | {memory / 1e6:.0f} |")
+    for day in tqdm(range(days), unit="day"):
+        live_through(day, engine, steady, events)
+        if day % 10 == 9:
+            sizes = [len(key) + len(value) for key, value in engine.store.range(*EVERYTHING)]
+            stored, memory = sum(sizes) / 1e6, psutil.Process().memory_info().rss / 1e6
+            tqdm.write(f"| {day + 1} | {len(engine.worlds)} | {len(sizes):,} | {stored:.1f} | {memory:.0f} |")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """What an event costs in a world of 1,000,000 claims beside one of 1,000, and the memory that a claim takes.
 
-The cost is CPU time to parse, step and serialise the changed records, with the worker's garbage collector settings. The
+The cost is CPU time to parse, step and store the changed records, with the worker's garbage collector settings. The
 large world's hub has 10,000 edges and the small one's 20. One event in fifty changes the hub.
 """
 
@@ -12,10 +12,9 @@ import orjson
 import psutil
 
 from benchmarks.speed.workload import ATTRIBUTES, KINDS, POLICY, START, Workload, encoded
+from benchmarks.state.on_disk import EngineOnDisk
 from phigate.collector import tame_collector
-from phigate.models.policy.model import Policy
 from phigate.models.wire import parse_event
-from phigate.scoring.engine import Engine
 
 WORLDS = {"1,000 claims": (1_000, 20), "1,000,000 claims": (1_000_000, 10_000)}
 _BATCH = 200
@@ -50,12 +49,12 @@ def _run(engine, raws, clock):
     for number, raw in enumerate(raws, 1):
         engine.step(parse_event(raw), START + clock + number / 5000, None, raw)
         if number % _BATCH == 0:
-            engine.drain()
+            engine.commit()
 
 
 def _build(claims, hub_edges):
     workload = Workload(1, claims // ATTRIBUTES // len(KINDS), hub_edges)
-    _state.update(workload=workload, engine=Engine(Policy.model_validate(POLICY)))
+    _state.update(workload=workload, engine=EngineOnDisk(POLICY))
     _run(_state["engine"], map(orjson.dumps, workload.setup()), 0)
 
 
@@ -68,8 +67,8 @@ def _cost(events):
 
 
 def _bytes_per_claim(attributes, claims=300_000):
-    """Resident memory, with the ledgers of the 20 constraints and each event's id, which is kept for a day."""
-    workload, engine = Workload(1, claims // attributes // len(KINDS), 0), Engine(Policy.model_validate(POLICY))
+    """Resident memory, with the ledgers of the 20 constraints and the tables' buffers."""
+    workload, engine = Workload(1, claims // attributes // len(KINDS), 0), EngineOnDisk(POLICY)
     events = (e | {"attributes": {"cost": 0}} if attributes == 1 else e for e in workload.setup())
     before = psutil.Process().memory_info().rss
     _run(engine, map(orjson.dumps, events), 0)
@@ -77,8 +76,8 @@ def _bytes_per_claim(attributes, claims=300_000):
 
 
 def _bytes_per_event(events=200_000):
-    """What the mix leaves in memory for as long as ids are kept, with decisions and the means to undo actions."""
-    workload, engine = Workload(), Engine(Policy.model_validate(POLICY))
+    """What the mix leaves in memory, which is mostly the tables' buffers as they fill."""
+    workload, engine = Workload(), EngineOnDisk(POLICY)
     _run(engine, map(orjson.dumps, workload.setup()), 0)
     before = psutil.Process().memory_info().rss
     _run(engine, map(orjson.dumps, workload.events(events)), 10)

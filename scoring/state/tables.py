@@ -37,7 +37,7 @@ RecordKey = str | int | Parts
 Window = Literal["", "ids", "closed_sessions", "idle_sessions"]
 
 SWEEP_SECONDS = 60
-SWEPT_AT_ONCE = 5_000
+SWEPT_AT_ONCE = 1_000
 """The most records that one step removes, so that a step after a long pause stays short."""
 
 _EXPIRY = "expiry"

@@ -105,6 +105,7 @@ class Worker:
         if task := self._tasks().get(partition):
             with suppress(TimeoutError):
                 await asyncio.wait_for(task.catch_up(), CATCH_UP_SECONDS)
+        if task and task is self._tasks().get(partition):  # else its tables may have closed meanwhile
             seen = view(task.engine)
             if await task.committed():
                 return seen
