@@ -2,6 +2,7 @@
 
 Each round starts `python -c pass`, then the hook before and after a shell command, against a `phigate serve` under the
 coding preset. A hook's time is that of its whole process, so it includes the gate's decision and its write to disk.
+All run in an empty virtual environment, since the start-up hooks of an editable install would slow the bare Python too.
 """
 
 import json
@@ -9,9 +10,9 @@ import os
 import resource
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
+import venv
 from collections import defaultdict
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from phigate.models.policy.presets import preset_text
 from tests.client_fixtures import ServeProcess
 from tests.phigate.hook.payloads import AGENTS
 
+ROOT = Path(__file__).parent.parent.absolute()
 BARE = "python -c pass"
 
 
@@ -31,8 +33,11 @@ def timed(words: list[str], payload: object = None) -> tuple[float, float]:
     def cpu() -> float:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
+    env = {"HOME": os.getcwd(), "PYTHONPATH": str(ROOT), "PYTHONPYCACHEPREFIX": os.path.abspath("bytecode")}
     started, used = time.perf_counter(), cpu()
-    ended = subprocess.run([sys.executable, *words], input=json.dumps(payload), capture_output=True, text=True)
+    ended = subprocess.run(
+        ["venv/bin/python", *words], input=json.dumps(payload), capture_output=True, text=True, env=env
+    )
     if ended.returncode or ended.stderr:
         raise click.ClickException(ended.stderr)
     return 1000 * (time.perf_counter() - started), 1000 * (cpu() - used)
@@ -44,7 +49,7 @@ def main(rounds: int) -> None:
     times = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        os.environ["XDG_STATE_HOME"] = folder
+        venv.create("venv", symlinks=True)
         Path("coding.yaml").write_text(preset_text("coding"))
         gate = ServeProcess(Path(folder), "--policy", "coding.yaml")
         try:

@@ -1,5 +1,6 @@
 """The `phigate` program, and `python -m phigate`."""
 
+import os
 import sys
 
 
@@ -9,7 +10,11 @@ def main() -> None:
         from phigate.hook.call import answer, plain_call
 
         if (call := plain_call(sys.argv[2:])) is not None:
-            sys.exit(answer(*call))
+            status = answer(*call)
+            sys.stdout.flush()
+            sys.stderr.flush()
+            # Taking the interpreter apart would add a tenth to the call.
+            os._exit(status)
 
     from phigate import cli
 

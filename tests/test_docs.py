@@ -4,6 +4,7 @@ Words after a code fence's language say what to do with the block:
 
     run         execute it (Python or shell). A page's blocks share a folder, and its Python blocks a namespace
     kafka       with `run`: the default addresses in it stand for a running broker and worker
+    serving     with `run`: the block's last command is `phigate serve`, which runs on a free port until the page ends
     exit=N      with `run`: the shell block ends with this status
     file=NAME   write it to this file
     output      it is what the block before it printed; `...` stands for anything
@@ -34,7 +35,7 @@ from phigate.client import Gate
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SHELLS = ("sh", "bash", "shell")
-MARKS = {"run", "kafka", "exit", "file", "output"}
+MARKS = {"run", "kafka", "serving", "exit", "file", "output"}
 
 
 class Block(NamedTuple):
@@ -70,14 +71,27 @@ def run_python(page, block, code, namespace):
 
 
 def run_shell(page, block, code):
-    ended = subprocess.run(["bash", "-euo", "pipefail", "-c", code], input="", capture_output=True, encoding="utf-8")
+    # A reader's settings for coding agents stand in a home of the page's own.
+    home = str(Path("home").absolute())
+    env = os.environ | (dict.fromkeys(("HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME"), home) if " hook " in code else {})
+    shell = ["bash", "-euo", "pipefail", "-c", code]
+    ended = subprocess.run(shell, input="", capture_output=True, encoding="utf-8", env=env)
     assert ended.returncode == int(block.marks.get("exit", 0)), (
         f"{page.name}:{block.line}\n{ended.stdout}{ended.stderr}"
     )
     return ended.stdout
 
 
+def serve_last_command(code, start_serve, monkeypatch):
+    """Starts the gate once the commands before it have run, and points the later ones at it."""
+    words = shlex.split(code.strip().splitlines()[-1], comments=True)
+    assert words[:2] == ["phigate", "serve"]
+    url = start_serve(*words[2:], folder=Path.cwd()).url
+    monkeypatch.setenv("PHIGATE_URL", url)
+
+
 def on_shared_worker(code, worker, monkeypatch):
+    monkeypatch.delenv("PHIGATE_URL", raising=False)
     monkeypatch.setenv("PHIGATE_BROKER", worker.broker)
     for host in ("127.0.0.1", "localhost"):
         code = code.replace(f"{host}:9092", worker.broker).replace(f"{host}:6066", worker.url.removeprefix("http://"))
@@ -115,7 +129,10 @@ def test_the_examples_run_and_print_what_the_page_shows(page, namespace, request
         if "file" in block.marks:
             (path := Path(block.marks["file"])).parent.mkdir(parents=True, exist_ok=True)
             path.write_text(code, encoding="utf-8")
-        if "run" in block.marks:
+        if "serving" in block.marks:
+            run_shell(page, block, code.strip().rpartition("\n")[0])
+            serve_last_command(code, request.getfixturevalue("start_serve"), monkeypatch)
+        elif "run" in block.marks:
             is_python = block.language == "python"
             printed = run_python(page, block, code, namespace) if is_python else run_shell(page, block, code)
         if "output" in block.marks:

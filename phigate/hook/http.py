@@ -1,13 +1,28 @@
-"""Requests to the HTTP gate over a bare socket, since importing `http.client` takes longer than starting Python."""
+"""Requests to the HTTP gate over a bare socket.
 
+Importing `http.client` takes longer than starting Python, and `socket` and `urllib.parse` a quarter as long each.
+"""
+
+import _socket
 import json
-import socket
+import re
 import time
-from typing import Any
-from urllib.parse import SplitResult, urlencode, urlsplit
+from typing import Any, NamedTuple
 
 from phigate.hook.fitting import encoded
 from phigate.models.errors import InputError, PhigateError
+
+_URL = re.compile(r"(https?)://((\[[\da-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?)(/[\w.~%/-]*)?", re.ASCII | re.IGNORECASE)
+
+
+class GateUrl(NamedTuple):
+    """`authority` is the host and the port as they were written."""
+
+    is_tls: bool
+    authority: str
+    host: str
+    port: int
+    path: str
 
 
 class Refused(PhigateError):
@@ -23,8 +38,7 @@ class Endpoint:
         self._parts = parts = split_url(url)
         if token and not (token.isascii() and token.isprintable()):
             raise InputError("a token is one line of ASCII")
-        self._address = parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
-        self._headers = [f"Host: {parts.netloc}", "Content-Type: application/json"]
+        self._headers = [f"Host: {parts.authority}", "Content-Type: application/json"]
         self._headers += [f"Authorization: Bearer {token}"] if token else []
 
     def get(self, route: str, **query: object) -> dict[str, Any]:
@@ -35,7 +49,8 @@ class Endpoint:
 
     def _request(self, method: str, route: str, query: dict[str, object], body: bytes) -> dict[str, Any]:
         # HTTP/1.0, so that the reply is not sent in chunks and ends with the connection.
-        start = f"{method} {self._parts.path}/v1/{route}?{urlencode(query)} HTTP/1.0"
+        pairs = "&".join(f"{name}=%{str(value).encode().hex('%')}" for name, value in query.items())
+        start = f"{method} {self._parts.path}/v1/{route}?{pairs} HTTP/1.0"
         head = "\r\n".join([start, *self._headers, f"Content-Length: {len(body)}", "", ""])
         try:
             reply = self._exchange(head.encode() + body)
@@ -45,21 +60,37 @@ class Endpoint:
         return self._read(reply)
 
     def _exchange(self, request: bytes) -> bytes:
-        with self._connect() as connection:
+        connection = self._connect()
+        try:
             connection.sendall(request)
             received = []
             while chunk := connection.recv(1 << 16):
                 received.append(chunk)
                 connection.settimeout(self._seconds_left())
-        return b"".join(received)
+            return b"".join(received)
+        finally:
+            connection.close()
 
-    def _connect(self) -> socket.socket:
-        connection = socket.create_connection(self._address, self._seconds_left())
-        if self._parts.scheme == "http":
-            return connection
-        import ssl
+    def _connect(self) -> _socket.socket:
+        host, port = self._parts.host, self._parts.port
+        if self._parts.is_tls:
+            import socket
+            import ssl
 
-        return ssl.create_default_context().wrap_socket(connection, server_hostname=self._parts.hostname)
+            plain = socket.create_connection((host, port), self._seconds_left())
+            return ssl.create_default_context().wrap_socket(plain, server_hostname=host)
+        failure = OSError("the name has no address")
+        # A name given as text would load the IDNA codec.
+        for family, kind, protocol, _, address in _socket.getaddrinfo(host.encode(), port, 0, _socket.SOCK_STREAM):
+            connection = _socket.socket(family, kind, protocol)
+            try:
+                connection.settimeout(self._seconds_left())
+                connection.connect(address)
+                return connection
+            except OSError as error:
+                connection.close()
+                failure = error
+        raise failure
 
     def _seconds_left(self) -> float:
         if (seconds := self.deadline - time.monotonic()) <= 0:
@@ -78,13 +109,9 @@ class Endpoint:
         return data
 
 
-def split_url(url: str) -> SplitResult:
-    """The parts of a gate's address. Raises InputError."""
-    try:
-        parts = urlsplit(url.strip().rstrip("/"))
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        sound = False
-    if not sound or parts.query or parts.fragment or parts.username:
+def split_url(url: str) -> GateUrl:
+    """Raises InputError."""
+    if not (match := _URL.fullmatch(url.strip().rstrip("/"))) or not 0 < int(match[4] or 80) < 65536:
         raise InputError("the gate's address is a URL such as http://127.0.0.1:6066, with no query or password")
-    return parts
+    is_tls = match[1].lower() == "https"
+    return GateUrl(is_tls, match[2], match[3].strip("[]"), int(match[4] or (443 if is_tls else 80)), match[5] or "")

@@ -1,9 +1,9 @@
 """Turns one event of a host into the gate's events, and the gate's decisions into what the host should do."""
 
-import hashlib
 import json
 import os
 import time
+from _blake2 import blake2s  # hashlib would load OpenSSL
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
@@ -94,7 +94,7 @@ class HookRelay:
         files = [(use.name, use.args["file_path"]) for use in uses if use.name in FILE_TOOLS]
         subjects = files or [(use.name, use.args.get("command")) for use in uses]
         described = json.dumps([self._session, call, subjects], sort_keys=True)
-        return f"{self._host.name}-{hashlib.sha256(described.encode()).hexdigest()[:20]}"
+        return f"{self._host.name}-{blake2s(described.encode(), digest_size=10).hexdigest()}"
 
     def _enclosing(self, uses: list[ToolUse]) -> list[str]:
         """The actions of the shell command that held this patch. Codex reports the end of only the patch."""

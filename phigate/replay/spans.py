@@ -106,12 +106,13 @@ def _pairs(pairs: list[Data]) -> Data:
 
 def _value(value: Data) -> Any:
     """An OTLP AnyValue, whose one key names its type."""
-    kind, content = next(iter(value.items()), (None, None))
-    if kind == "kvlistValue":
-        return _pairs(content.get("values", []))
-    if kind == "arrayValue":
-        return [_value(item) for item in content.get("values", ())]
-    return int(content) if kind == "intValue" else content
+    for kind, content in value.items():
+        if kind == "kvlistValue":
+            return _pairs(content.get("values", []))
+        if kind == "arrayValue":
+            return [_value(item) for item in content.get("values", ())]
+        return int(content) if kind == "intValue" else content
+    return None
 
 
 def _messages(attribute: Any) -> list[Happening]:

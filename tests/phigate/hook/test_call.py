@@ -1,12 +1,15 @@
 """Hook calls against one `phigate serve` under the coding preset. Each test has a world of its own."""
 
 import json
+import ssl
 import subprocess
 import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+import trustme
 from click.testing import CliRunner
 
 from phigate.cli import main
@@ -39,7 +42,7 @@ def gate(tmp_path_factory):
 
 @pytest.fixture
 def world():
-    return uuid.uuid4().hex
+    return f"é & {uuid.uuid4().hex}"
 
 
 @pytest.fixture
@@ -174,9 +177,31 @@ def test_a_lost_outcome_is_no_error_that_invites_a_second_run(agent, hook, dead_
     assert result.exit_code == 0 and "was not told" in result.stderr
 
 
+def test_a_gate_behind_tls_is_trusted_only_with_its_authority(tmp_path, monkeypatch):
+    class Proxy(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            seen.append((self.path.partition("?")[0], self.headers["Authorization"]))
+            self.wfile.write(b'HTTP/1.0 200 OK\r\n\r\n{"status": "allowed"}')
+
+    authority, context, seen, agent = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), [], ClaudeCode()
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("PHIGATE_TOKEN", "secret")
+    with HTTPServer(("127.0.0.1", 0), Proxy) as server, ThreadPoolExecutor() as pool:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        pool.submit(server.serve_forever, 0.05)
+        url = f"https://127.0.0.1:{server.server_port}/gate/"
+        untrusted = in_a_process(agent, agent.shell("ls"), "--url", url)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        trusted = in_a_process(agent, agent.shell("ls"), "--url", url)
+        server.shutdown()
+    assert (untrusted.returncode, trusted.returncode, seen) == (2, 0, [("/gate/v1/actions", "Bearer secret")])
+
+
 def test_a_call_imports_no_library(gate, world):
     agent = ClaudeCode()
     ended = in_a_process(agent, agent.shell("ls"), "--url", gate.url, "--world", world, python=("-X", "importtime"))
     imported = {line.rpartition("| ")[2].strip().partition(".")[0] for line in ended.stderr.splitlines()}
     assert ended.returncode == 0 and "phigate" in imported
-    assert not imported & {"click", "pydantic", "orjson", "asyncio", "http", "ssl", "numpy", "dataclasses"}
+    assert not imported & {"click", "pydantic", "orjson", "asyncio", "http", "ssl", "socket", "hashlib"}
