@@ -22,6 +22,7 @@ import shutil
 import subprocess
 import sys
 import types
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -145,10 +146,13 @@ def unknown_words(script):
         for call in re.finditer(r"(?:^|[|;&(]|\$ )\s*(?:\w+=\S*\s+)*(?:\S*/)?phigate\s+([^|;&)<>#]*)", line):
             command, context = main, click.Context(main)
             with contextlib.suppress(ValueError):
-                for word in shlex.split(call[1]):
+                words = iter(shlex.split(call[1]))
+                for word in takewhile(lambda word: word != "--", words):
                     if word.startswith("--"):
-                        known = {name for p in command.get_params(context) for name in (*p.opts, *p.secondary_opts)}
-                        yield from {word.partition("=")[0]} - known
+                        known = {name: p for p in command.get_params(context) for name in (*p.opts, *p.secondary_opts)}
+                        yield from {word.partition("=")[0]} - known.keys()
+                        if word in known and not known[word].is_flag:
+                            next(words, None)
                     elif isinstance(command, click.Group) and re.fullmatch("[a-z][a-z-]*", word):
                         command = command.get_command(context, word)
                         if command is None:
