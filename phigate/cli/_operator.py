@@ -26,8 +26,9 @@ if TYPE_CHECKING:
     from phigate.streams.kafka import Connection
 
 Command = Callable[..., Any]
+LOOK_SECONDS = 15.0
 # A warning must not hold up a halt for long.
-LOOK_SECONDS = 5.0
+HALT_LOOK_SECONDS = 4.0
 
 
 class Target(NamedTuple):
@@ -65,20 +66,20 @@ class Target(NamedTuple):
             return by if by is not None or self.token else getpass.getuser()
         return "operator"
 
-    async def worlds(self, **filters: Any) -> list[str]:
+    async def worlds(self, seconds: float = LOOK_SECONDS, **filters: Any) -> list[str]:
         """Raises PhigateError, soon."""
         from phigate.web.parameters import OfWorlds
 
         try:
-            async with self.inquiry() as inquiry, asyncio.timeout(LOOK_SECONDS):
+            async with self.inquiry() as inquiry, asyncio.timeout(seconds):
                 return await inquiry.worlds(OfWorlds.model_construct(**filters))
         except TimeoutError:
-            raise PhigateError(f"no answer in {LOOK_SECONDS:g} s") from None
+            raise PhigateError(f"no answer in {seconds:g} s") from None
 
-    async def check_world(self, world: str) -> None:
+    async def check_world(self, world: str, seconds: float = LOOK_SECONDS) -> None:
         """Warns of a name that is likely a slip. Whatever keeps it from looking, the command itself will report."""
         with contextlib.suppress(PhigateError):
-            if world != EVERY_WORLD and world not in (alike := await self.worlds(like=world)):
+            if world != EVERY_WORLD and world not in (alike := await self.worlds(seconds, like=world)):
                 hint = f", but there is {' and '.join(map(repr, alike))}: letter case counts" if alike else " yet"
                 click.echo(printable(f"warning: there is no world {world!r}{hint}"), err=True)
 
@@ -134,7 +135,7 @@ def verdict_command(name: Literal["approve", "deny"], summary: str) -> click.Com
     @_person_options
     def command(action: str, world: str, target: Target, wait: float, by: str | None, **fields: Any) -> None:
         async def send() -> Any:
-            await target.check_world(world)
+            await target.check_world(world, min(wait, LOOK_SECONDS))
             async with target.gate(world, wait) as gate:
                 return await getattr(gate, name)(action, by=target.operator(by), **fields)
 
@@ -162,7 +163,7 @@ def halt_command(name: Literal["halt", "resume"], done: str, summary: str) -> cl
         world = EVERY_WORLD if world is None else world
 
         async def send() -> None:
-            await target.check_world(world)
+            await target.check_world(world, min(wait, HALT_LOOK_SECONDS))
             async with target.gate(world, wait) as gate:
                 await getattr(gate, name)(by=target.operator(by), **fields)
 

@@ -5,7 +5,7 @@ import io
 import click
 from ruamel.yaml import YAML
 
-from phigate.cli._operator import Target
+from phigate.cli._operator import LOOK_SECONDS, Target
 from phigate.cli._published import as_json_line
 from phigate.client import control
 from phigate.client.errors import GateUnavailable
@@ -21,7 +21,7 @@ _WORLDS_NAMED = 20
 async def push_policy(target: Target, policy: Policy | None, world: str, wait: float) -> None:
     """None returns the world to the default. With a `wait` of 0 it asks the workers nothing."""
     if wait:
-        await target.check_world(world)
+        await target.check_world(world, min(wait, LOOK_SECONDS))
     async with target.gate(world, wait or _SEND_SECONDS) as gate:
         try:
             await (gate.set_policy(policy) if wait else control.send_policy(gate, policy))
