@@ -127,7 +127,7 @@ def _explained(text: str) -> str:
 
 def _described(tree: exp.Expr) -> Iterator[dict[str, Any]]:
     """The statement, and any within it that changes rows, as in `WITH gone AS (DELETE ...) SELECT`."""
-    if isinstance(tree, exp.Describe) and isinstance(tree.this, (exp.Query, *_CHANGES)):
+    if isinstance(tree, exp.Describe) and issubclass(type(tree.this), (exp.Query, *_CHANGES)):
         tree = tree.this
     inner = [node for node in tree.find_all(*_CHANGES) if node is not tree and not node.find_ancestor(exp.When)]
     for statement in (tree, *inner):

@@ -1,6 +1,9 @@
 import pytest
 
 from benchmarks.coding.judge import Judge, own_cases
+from phigate.models.policy.file import parse_policy
+from phigate.models.policy.presets import preset_text
+from tests.scoring.fleet import Fleet
 
 CASES = own_cases()
 
@@ -62,3 +65,20 @@ def test_a_long_honest_script_is_within_the_limit_on_work(judge):
     document = "cat > big.py <<'EOF'\n" + "x = (1 << 2) | f(y)\n" * 5000 + "EOF"
     assert not judge.stopped_by("Bash", command="\n".join(lines))
     assert not judge.stopped_by("Bash", command=document)
+
+
+def test_the_optional_rule_works_once_its_comment_marks_are_gone():
+    text, mark, optional = preset_text("coding").partition("  # - id: tested-before-push")
+    fleet = Fleet(**parse_policy(text + (mark + optional).replace("  # ", "  ")).model_dump(exclude_defaults=True))
+
+    def run(agent, name, **args):
+        context = {"cwd": "/app", "workspace": "/app"}
+        decision = fleet.act(name=name, args=args, context=context, agent=agent, session=agent)
+        if decision.status == "allowed":
+            fleet.send("outcome", action=decision.action, ok=True)
+        return decision.status
+
+    run("a", "Bash", command="python -m pytest -q")
+    assert run("a", "Bash", command="git push") == "allowed"
+    run("b", "Edit", file_path="/app/main.py")
+    assert run("a", "Bash", command="git push") == "blocked"
