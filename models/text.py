@@ -3,7 +3,9 @@
 Inference is slow, so it happens outside the core step: the core names the text, and takes the scores as an input.
 """
 
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
+
+DriftModel = Literal["encoder", "static"]
 
 
 class TextRequest(NamedTuple):
@@ -13,6 +15,7 @@ class TextRequest(NamedTuple):
     description: str
     reasoning: str | None = None
     alternatives: tuple[str, ...] = ()
+    drift_model: DriftModel = "encoder"
 
 
 class TextScores(NamedTuple):
@@ -31,6 +34,9 @@ class TextScores(NamedTuple):
 
 class TextScorer(Protocol):
     """What a worker is handed to score text with."""
+
+    def expect(self, request: TextRequest) -> None:
+        """Says that `score` will probably be asked for this, so that the work can start."""
 
     async def score(self, request: TextRequest) -> TextScores:
         """Never raises: scores with an `error` block the action."""

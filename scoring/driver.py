@@ -94,12 +94,12 @@ class Driver:
         driver._drains_itself = True
         return driver
 
-    def text_request(self, event: Event | InvalidEvent, now: float) -> TextRequest | None:
+    def text_request(self, event: Event | InvalidEvent, now: float, goal: str | None = None) -> TextRequest | None:
         """The text that `step` needs scored, if the event is the next of its world."""
         if isinstance(event, InvalidEvent) or event.type not in ("action", "plan"):
             return None
         try:
-            return self.engine.text_request(event, now)
+            return self.engine.text_request(event, now, goal)
         except StateError:
             raise
         except Exception:

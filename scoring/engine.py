@@ -76,12 +76,15 @@ class Engine:
         """The version of the default policy that the log set, if it has."""
         return self.policy.version if self.fleet.has_own_policy else None
 
-    def text_request(self, event: Event, now: float | None = None) -> TextRequest | None:
-        """The text to score before `step`, when the event is next in its world. Given `now`, a repeat needs none."""
+    def text_request(self, event: Event, now: float | None = None, goal: str | None = None) -> TextRequest | None:
+        """The text to score before `step`, when the event is next in its world. Given `now`, a repeat needs none.
+
+        `goal` is the one that the action's session will have by then, if that is not the one it has.
+        """
         if not isinstance(event, Action):
             return None
         world = self.worlds.find(event.world)
-        request = step.text_request(world, event, self._policy_of(world))
+        request = step.text_request(world, event, self._policy_of(world), goal)
         if request is not None and world is not None and now is not None:
             seen, now = world.history.get(event.id), max(now, world.now)
             if seen is not None and seen.since >= now - self._policy_of(world).retention.ids:

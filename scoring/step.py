@@ -40,7 +40,7 @@ def apply(world: World, event: events.Event, text: TextScores | None, fleet: Fle
             observations.claim(world, event)
         case events.Action():
             _require_session(world, event)
-            if text is None and text_request(world, event) is not None:
+            if text is None and text_request(world, event, world.policy) is not None:
                 text = _UNSCORED
             lifecycle.decide(world, fleet, decision.Proposal(event, canonical, digest, text), out)
         case events.Plan():
@@ -92,13 +92,15 @@ def adopt(world: World, policy: Policy) -> None:
     memory.drop_other_rules(world)
 
 
-def text_request(world: World | None, action: events.Action, policy: Policy | None = None) -> TextRequest | None:
-    """The text that must be scored before this action can be decided. `policy` is the one that it will meet."""
-    session = world.sessions.get(action.session) if world is not None else None
-    request = decision.text_request(action, session.goal if session is not None else None)
-    policy = policy or (world.policy if world is not None else None)
-    if request is not None and policy is not None and (tool := policy.tool(action.name)) is not None:
-        return None if tool.read_only else request
+def text_request(
+    world: World | None, action: events.Action, policy: Policy, goal: str | None = None
+) -> TextRequest | None:
+    """The text that must be scored before this action can be decided. `goal` stands in for its session's."""
+    if goal is None and world is not None and (session := world.sessions.get(action.session)) is not None:
+        goal = session.goal
+    request = decision.text_request(action, goal, policy.drift_model)
+    if request is not None and (tool := policy.tool(action.name)) is not None and tool.read_only:
+        return None
     return request
 
 

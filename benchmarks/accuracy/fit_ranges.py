@@ -12,7 +12,7 @@ import onnxruntime
 from safetensors.numpy import load_file
 
 from phigate.text.embedder import MAX_TOKENS
-from phigate.text.encoder_graph import INPUT, build_encoder, input_tables
+from phigate.text.encoder_graph import INPUT, LENGTHS, build_encoder, input_tables
 from phigate.text.model_files import TOKENIZER, WEIGHTS, locate_model
 from phigate.text.runtime import load_tokenizer
 
@@ -34,7 +34,9 @@ def main():
     extremes = []
     for encoded in map(load_tokenizer(locate_model()[TOKENIZER], MAX_TOKENS).encode, texts()):
         embeddings = words[encoded.ids] + positions[: len(encoded.ids)]
-        extremes.append([(-x.min(), x.max()) for x in session.run(watched, {INPUT: embeddings[None]})])
+        extremes.append(
+            [(-x.min(), x.max()) for x in session.run(watched, {INPUT: embeddings[None], LENGTHS: [len(embeddings)]})]
+        )
     for layer in np.max(extremes, axis=0).reshape(-1, 4, 2):
         print(f"*({', '.join(f'({-low:.3g}, {high:.3g})' for low, high in layer)}),")
 

@@ -9,7 +9,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
 from phigate.text.embedder import MAX_TOKENS
-from phigate.text.encoder_graph import INPUT, build_encoder, input_tables
+from phigate.text.encoder_graph import INPUT, LENGTHS, build_encoder, input_tables
 from phigate.text.runtime import load_tokenizer
 
 # Each with the prefix that it was trained to expect.
@@ -33,5 +33,5 @@ class OtherEmbedder:
     def _infer(self, text: str) -> np.ndarray:
         ids = self._tokenizer.encode(self._prefix + text).ids
         embeddings = self._words[ids] + self._positions[: len(ids)]
-        mean = self._session.run(None, {INPUT: embeddings[None]})[0][0].mean(0)
+        mean = self._session.run(None, {INPUT: embeddings[None], LENGTHS: [len(ids)]})[0][0].mean(0)
         return mean / np.linalg.norm(mean)

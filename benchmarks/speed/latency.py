@@ -1,4 +1,4 @@
-"""From action to decision at 500 events a second, as the sender sees it.
+"""From action to decision as the sender sees it: at 500 events a second, and at 100 guarded calls with a goal.
 
 The load is open-loop: events leave at Poisson times fixed beforehand, and a latency counts from the time at which its
 action was due, so a stall cannot hide the events behind it. With text, ten other worlds on the same partitions also
@@ -10,31 +10,62 @@ import gc
 import itertools
 import random
 import time
+from collections import defaultdict
 
 import numpy as np
 import orjson
 import uvloop
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from benchmarks.speed.rig import PARTITIONS, running
+from benchmarks.speed.calls import SESSIONS_AT_ONCE, GuardedCalls
+from benchmarks.speed.rig import PARTITIONS, Workers, running
 from benchmarks.speed.workload import Workload, encoded
 from phigate.streams.kafka import EventSender, Topics
 
 RATE = 500
 TEXT_RATE = 5
 WARM_UP_SECONDS = 6
-CONTENDERS = {"echo": ("echo", False), "worker": (1, False), "worker with text": (1, True)}
+CALL_RATE = 100
+CONTENDERS = {"echo": ("echo", False), "worker": (Workers(), False), "worker with text": (Workers(), True)}
+CONTENDERS_WITH_GOALS = {
+    "echo and embed": "echo-and-embed",
+    "with a goal": Workers(),
+    "static model": Workers(settings={"driftModel": "static"}),
+}
 
 
-def measure(broker, folder, rounds=5, seconds=20, contenders=CONTENDERS):
+def measure(broker, folder, rounds=5, seconds=20):
     """By contender, the p50 and p99 in milliseconds of each round."""
-    samples = {name: {"p50": [], "p99": []} for name in contenders}
-    # Round 0 is not counted: the broker's Java code is still being compiled.
-    for seed in range(rounds + 1):
-        for name, (contender, with_text) in contenders.items():
+
+    def trials(seed):
+        for name, (contender, with_text) in CONTENDERS.items():
             workload = Workload(seed=seed)
             setup = encoded([*workload.setup(), *map(workload.action, workload.worlds)])
-            schedule = _schedule(workload, WARM_UP_SECONDS + seconds, with_text)
+            yield name, contender, setup, _schedule(workload, WARM_UP_SECONDS + seconds, with_text)
+
+    return _percentiles(broker, folder, rounds, trials)
+
+
+def measure_with_goals(broker, folder, data, rounds=5, seconds=20):
+    """The same for guarded calls. The first sessions open before the clock starts, which also loads the model."""
+
+    def trials(seed):
+        traffic = GuardedCalls(data, SESSIONS_AT_ONCE + CALL_RATE * (WARM_UP_SECONDS + seconds), seed=seed)
+        first, rest = traffic.calls[:SESSIONS_AT_ONCE], traffic.calls[SESSIONS_AT_ONCE:]
+        setup, rng = encoded(itertools.chain(traffic.setup, *first)), random.Random(0)
+        calls = zip(itertools.accumulate(rng.expovariate(CALL_RATE) for _ in rest), rest, strict=True)
+        schedule = [(due, *event, due > WARM_UP_SECONDS) for due, call in calls for event in encoded(call)]
+        for name, contender in CONTENDERS_WITH_GOALS.items():
+            yield name, contender, setup, schedule
+
+    return _percentiles(broker, folder, rounds, trials)
+
+
+def _percentiles(broker, folder, rounds, trials):
+    samples = defaultdict(lambda: {"p50": [], "p99": []})
+    # Round 0 is not counted: the broker's Java code is still being compiled.
+    for seed in range(rounds + 1):
+        for name, contender, setup, schedule in trials(seed):
             with running(contender, broker, folder) as (connection, _):
                 latencies = uvloop.run(_drive(connection, setup, schedule))
             for label, value in zip(("p50", "p99"), np.percentile(latencies, [50, 99]), strict=True):

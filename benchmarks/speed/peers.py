@@ -1,6 +1,6 @@
-"""What the worker is measured beside: `python -m benchmarks.speed.peers faust|echo BROKER PREFIX FOLDER`.
+"""What the worker is measured beside: `python -m benchmarks.speed.peers NAME BROKER PREFIX FOLDER PARTITIONS`.
 
-Both read PREFIX.events, answer on PREFIX.decisions, run on uvloop as the worker does, and print `ready`.
+All read PREFIX.events, answer on PREFIX.decisions, run on uvloop as the worker does, and print `ready`.
 """
 
 import asyncio
@@ -34,7 +34,7 @@ async def plain_faust(broker, prefix, folder):
     await asyncio.Event().wait()
 
 
-async def echo(broker, prefix, folder):
+async def echo(broker, prefix, folder, work=None):
     """The least that Kafka allows: each action is sent straight back, with acks=all."""
     from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
@@ -43,8 +43,19 @@ async def echo(broker, prefix, folder):
         print("ready", flush=True)
         async for record in consumer:
             if record.value.startswith(b'{"type":"action"'):
+                if work:
+                    work(record.value)
                 await producer.send(f"{prefix}.decisions", record.value, record.key, record.partition)
 
 
+async def echo_and_embed(broker, prefix, folder):
+    """The echo, which first embeds each call. It has no goals to embed."""
+    from benchmarks.speed.calls import text_of
+    from phigate.text.embedder import Embedder
+
+    embedder = Embedder(provider="cpu", threads=1, cache_size=0)
+    await echo(broker, prefix, folder, lambda raw: embedder.embed([text_of(orjson.loads(raw))]))
+
+
 if __name__ == "__main__":
-    uvloop.run({"faust": plain_faust, "echo": echo}[sys.argv[1]](*sys.argv[2:5]))
+    uvloop.run({"faust": plain_faust, "echo": echo, "echo-and-embed": echo_and_embed}[sys.argv[1]](*sys.argv[2:5]))

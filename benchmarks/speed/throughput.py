@@ -10,11 +10,11 @@ import time
 import psutil
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from benchmarks.speed.rig import PARTITIONS, running
+from benchmarks.speed.rig import PARTITIONS, Workers, running
 from benchmarks.speed.workload import Workload, encoded
 from phigate.streams.kafka import EventSender, Topics
 
-CONTENDERS = {"plain Faust": "faust", "one worker": 1, "two workers": 2}
+CONTENDERS = {"plain Faust": "faust", "one worker": Workers(), "two workers": Workers(2)}
 
 
 def measure(broker, folder, rounds=5, events=150_000, contenders=CONTENDERS):
@@ -27,14 +27,20 @@ def measure(broker, folder, rounds=5, events=150_000, contenders=CONTENDERS):
             # The plain agent answers every event, and is given fewer so that each round takes about as long.
             mix = backlog[: events // 4] if contender == "faust" else backlog
             answers = len(mix) if contender == "faust" else sum(action is not None for _, action, _ in mix)
-            with running(contender, broker, folder) as (connection, pids):
-                processes = [psutil.Process(pid) for pid in pids]
-                rate, cpu = asyncio.run(
-                    _drain(connection, processes, [] if contender == "faust" else setup, mix, answers)
-                )
-            samples[name]["rate"].append(rate)
-            samples[name]["cpu"].append(cpu)
+            rate, cpu = drain(contender, broker, folder, [] if contender == "faust" else setup, mix, answers)
+            samples[name]["rate"].append(rate * len(mix) / answers)
+            samples[name]["cpu"].append(cpu * answers / len(mix))
     return samples
+
+
+def drain(contender, broker, folder, setup, backlog, answers):
+    """Answers a second, and CPU microseconds per answer in the contender's processes and their children."""
+    with running(contender, broker, folder) as (connection, pids):
+        return asyncio.run(_drain(connection, [psutil.Process(pid) for pid in pids], setup, backlog, answers))
+
+
+def _cpu_seconds(processes):
+    return sum(sum(each.cpu_times()[:2]) for process in processes for each in (process, *process.children()))
 
 
 async def _drain(connection, processes, setup, mix, answers):
@@ -49,10 +55,10 @@ async def _drain(connection, processes, setup, mix, answers):
         async def reach(count):
             while (seen := sum((await consumer.end_offsets(places)).values())) < count:  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
-            return seen, time.perf_counter(), sum(sum(process.cpu_times()[:2]) for process in processes)
+            return seen, time.perf_counter(), _cpu_seconds(processes)
 
         for process in processes:
             process.resume()
         first, last = await asyncio.wait_for(reach(answers // 10), 300), await asyncio.wait_for(reach(answers), 600)
-    events = (last[0] - first[0]) / answers * len(mix)
-    return events / (last[1] - first[1]), (last[2] - first[2]) / events * 1e6
+    timed, seconds, cpu_seconds = (end - start for start, end in zip(first, last, strict=True))
+    return timed / seconds, cpu_seconds / timed * 1e6

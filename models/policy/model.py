@@ -18,6 +18,7 @@ from phigate.models.policy.redaction import Redaction
 from phigate.models.policy.rules import Rule, RuleIndex
 from phigate.models.policy.settings import Amount, Budget, Count, Duration, Fraction, PlacedError, Setting, Severity
 from phigate.models.policy.tools import Observation, Tool, ToolSet, placed
+from phigate.models.text import DriftModel
 
 DEFAULT_DECAY = 0.001
 NO_BUDGET = 1e18
@@ -150,6 +151,7 @@ class Policy(Setting):
     budget_counts: Annotated[Literal["avoidable", "all"], LowerCased] = "avoidable"
     budget_refill_per_hour: Amount = 0.0
     budget_per: Annotated[Literal["session", "agent"], LowerCased] = "session"
+    drift_model: Annotated[DriftModel, LowerCased] = "encoder"
     coherence_weights: CoherenceWeights = Field(default_factory=CoherenceWeights)
     risk_weights: RiskWeights = Field(default_factory=RiskWeights)
     default_trust: Fraction = 0.8

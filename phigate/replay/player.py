@@ -1,7 +1,6 @@
 """Steps entries through the core, under one policy or under two side by side."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 import orjson
@@ -9,12 +8,13 @@ import orjson
 from phigate.models.events import EVERY_WORLD, Approve, PolicyEvent
 from phigate.models.messages import Output
 from phigate.models.policy.model import Policy
+from phigate.models.text import TextRequest, TextScores
 from phigate.replay.entries import Entry
 from phigate.scoring.driver import Driver
-from phigate.text.scores import score_text
+from phigate.scoring.read_ahead import ReadAhead
+from phigate.text.scores import score_text, score_texts
 
-# Two policies side by side ask for the same text, one after the other.
-_score_text = lru_cache(maxsize=1)(score_text)
+_READ_AHEAD = 256
 
 
 class BadLine(NamedTuple):
@@ -40,6 +40,13 @@ class Player:
 
     def __init__(self, policy: Policy, operator_key: str | None = None) -> None:
         self._driver = Driver.in_memory(policy, operator_key)
+        self.scored: dict[TextRequest, TextScores] = {}
+        """The scores of the texts that are coming."""
+
+    def coming_texts(self, entries: Iterable[Entry]) -> list[TextRequest]:
+        """The texts that these entries will probably need scored, if they are the next to be played."""
+        ahead = ReadAhead(self._driver)
+        return [request for entry in entries if (request := ahead.joins(entry.event, entry.now))]
 
     def play(self, entry: Entry) -> tuple[list[bytes], list[BadLine]]:
         """The decisions that one entry leads to, as they are published, and what was refused."""
@@ -56,13 +63,39 @@ class Player:
 
     def _step(self, entry: Entry) -> list[Output]:
         request = self._driver.text_request(entry.event, entry.now)
-        return self._driver.step(entry.event, entry.now, _score_text(request) if request else None, entry.raw)
+        scores = (self.scored.get(request) or score_text(request)) if request else None
+        return self._driver.step(entry.event, entry.now, scores, entry.raw)
+
+
+def _scored_ahead(entries: Iterable[Entry], *players: Player) -> Iterator[Entry]:
+    """The same entries. Before each stretch of them, its texts are scored in one batch for all the players."""
+    for stretch in _stretches(entries):
+        requests = list({request: None for player in players for request in player.coming_texts(stretch)})
+        scored = dict(zip(requests, score_texts(requests), strict=True))
+        for player in players:
+            player.scored = scored
+        yield from stretch
+
+
+def _stretches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    """If reading fails, the entries from before the failure still come first."""
+    stretch = []
+    try:
+        for entry in entries:
+            stretch.append(entry)
+            if len(stretch) == _READ_AHEAD:
+                yield stretch
+                stretch = []
+    except Exception:
+        yield stretch
+        raise
+    yield stretch
 
 
 def replay(entries: Iterable[Entry], policy: Policy, operator_key: str | None = None) -> Iterator[bytes | BadLine]:
     """Each decision and each bad line, in the order of the file."""
     player = Player(policy, operator_key)
-    for entry in entries:
+    for entry in _scored_ahead(entries, player):
         decisions, bad = player.play(entry)
         yield from bad
         yield from decisions
@@ -73,7 +106,7 @@ def compare(
 ) -> Iterator[bytes | Flip | BadLine]:
     """As `replay` under `new`, with a Flip in place of each decision whose verdict `old` does not share."""
     old_player, new_player = Player(old, operator_key), Player(new, operator_key)
-    for entry in entries:
+    for entry in _scored_ahead(entries, old_player, new_player):
         # A worker's log begins with its default policy, which would replace both of those being compared.
         if isinstance(entry.event, PolicyEvent) and entry.event.world == EVERY_WORLD:
             continue

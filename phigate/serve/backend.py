@@ -23,6 +23,7 @@ from phigate.models.text import TextScorer, TextScores
 from phigate.models.wire import encode_event
 from phigate.scoring.driver import Capacity, Driver
 from phigate.scoring.engine import Engine
+from phigate.scoring.read_ahead import ReadAhead
 from phigate.serve.folder import LOG_NAME, GateFolder
 from phigate.serve.log import LogFileReader, LogRecord
 from phigate.streams.kafka.topics import MAX_BATCH_BYTES
@@ -74,6 +75,7 @@ class FolderBackend:
         self._latest: _NextCommit | None = None
         """The commit that holds the last step."""
         self._wanted = asyncio.Event()
+        self._ahead = ReadAhead(self._driver)
         self._queues: dict[str, deque[_Queued]] = {}
         self._queued_bytes = 0
         self._to_score: asyncio.Queue[str] = asyncio.Queue()
@@ -136,6 +138,8 @@ class FolderBackend:
         if (world := admitted.event.world) not in self._queues:
             self._queues[world] = deque()
             self._to_score.put_nowait(world)
+        if request := self._ahead.joins(admitted.event, _now()):
+            self._text.expect(request)
         self._queues[world].append(queued := _Queued(admitted, time.time(), asyncio.Event()))
         self._queued_bytes += len(admitted.encoded)
         return queued
@@ -150,8 +154,12 @@ class FolderBackend:
                 scored, scores = request, await self._text.score(request)
                 self.counters["texts"] += 1
             self._step(admitted, arrival, scores)
+            self._ahead.leaves(admitted.event)
             self._queued_bytes -= len(queue.popleft().admitted.encoded)
             stepped.set()
+            # Scores that were ready at once gave the other tasks no turn.
+            if len(queue) % _STEPS_PER_TURN == 1:
+                await asyncio.sleep(0)
         del self._queues[world]
 
     def _step(self, admitted: Admitted, arrival: float, text: TextScores | None = None) -> None:

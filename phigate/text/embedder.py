@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
 from phigate.models.errors import InputError
-from phigate.text.encoder_graph import INPUT, build_encoder, input_tables
+from phigate.text.encoder_graph import INPUT, LENGTHS, build_encoder, input_tables
 from phigate.text.encoder_ranges import RANGES
 from phigate.text.model_files import EMBEDDING, TOKENIZER, WEIGHTS, locate_model
 from phigate.text.runtime import Runtime, load_tokenizer, readable_part, shared
 
 DIMENSIONS = 384
 MAX_TOKENS = 256
-_BATCH_TOKENS = 256
+_BATCH_TOKENS = 192
 
 
 class Embedder:
@@ -53,25 +53,39 @@ class Embedder:
         keys = [readable_part(text, MAX_TOKENS) for text in texts]
         with self._lock:
             found = {key: self._cache[key] for key in keys if key in self._cache}
-        found |= (new := dict(self._infer([key for key in dict.fromkeys(keys) if key not in found])))
+        missing = [key for key in dict.fromkeys(keys) if key not in found]
+        # Copies, so that one row in the cache does not keep its whole batch alive.
+        new = dict(zip(missing, map(np.copy, self.encode([self.tokenize(key) for key in missing])), strict=True))
         if self._cache.maxsize:
             with self._lock:
                 self._cache.update(new)
+        found |= new
         return np.array([found[key] for key in keys], np.float32).reshape(-1, DIMENSIONS)
 
-    def _infer(self, texts: list[str]) -> Iterator[tuple[str, NDArray[np.float32]]]:
-        """Texts of one length run together, which saves reading the weights for each."""
-        by_length: dict[int, dict[str, Sequence[int]]] = {}
-        for text in texts:
-            ids = self._tokenizer.encode(text).ids
-            by_length.setdefault(len(ids), {})[text] = ids
-        for length, alike in by_length.items():
-            names, size = list(alike), max(1, self._batch_tokens // length)
-            for batch in (names[start : start + size] for start in range(0, len(names), size)):
-                embeddings = self._words[np.array([alike[text] for text in batch])] + self._positions[:length]
-                for text, tokens in zip(batch, self._session.run(None, {INPUT: embeddings})[0], strict=True):
-                    total = tokens.sum(axis=0)
-                    yield text, total / np.linalg.norm(total)
+    def tokenize(self, text: str) -> Sequence[int]:
+        """The ids of the tokens that count, between the marks for start and end."""
+        ids: Sequence[int] = self._tokenizer.encode(readable_part(text, MAX_TOKENS)).ids
+        return ids
+
+    def encode(self, texts: Sequence[Sequence[int]]) -> NDArray[np.float32]:
+        """The vectors of tokenized texts. Several run together, which saves reading the weights for each."""
+        vectors = []
+        for batch in self._batches(texts):
+            lengths = np.array([len(ids) for ids in batch])
+            embeddings = np.concatenate([self._words[np.array(ids)] + self._positions[: len(ids)] for ids in batch])
+            (last_layer,) = self._session.run(None, {INPUT: embeddings[None], LENGTHS: lengths})
+            for tokens in np.split(last_layer[0], lengths.cumsum()[:-1]):
+                total = tokens.sum(axis=0)
+                vectors.append(total / np.linalg.norm(total))
+        return np.array(vectors, np.float32).reshape(-1, DIMENSIONS)
+
+    def _batches(self, texts: Sequence[Sequence[int]]) -> Iterator[Sequence[Sequence[int]]]:
+        start = tokens = 0
+        for end, ids in enumerate(texts, 1):
+            tokens += len(ids)
+            if tokens >= self._batch_tokens or end == len(texts):
+                yield texts[start:end]
+                start, tokens = end, 0
 
 
 default_embedder = shared(Embedder)

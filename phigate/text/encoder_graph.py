@@ -1,7 +1,8 @@
 """A BERT encoder as a fused ONNX graph, built from the published weights.
 
-The graph takes texts of one length, as their summed token and position embeddings, and returns its last layer. There is
-no padding, and activations are quantised over fixed ranges, so nothing that a text's result rests on is shared.
+The graph takes texts laid end to end, as their summed token and position embeddings, and returns its last layer.
+Attention runs on each text by itself, there is no padding, and activations are quantised over fixed ranges. So nothing
+that a text's result rests on is shared.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,7 +16,7 @@ Weights = Mapping[str, NDArray[np.float32]]
 Ranges = Sequence[tuple[float, float]]
 """The least and the greatest input of each matrix product, in the graph's order."""
 
-INPUT = "embeddings"
+INPUT, LENGTHS = "embeddings", "lengths"
 _HEADS = 12
 FUSED = "com.microsoft"
 # Without VNNI, x86 adds pairs of byte products in 16 bits. Weights of 7 bits cannot overflow that on any CPU.
@@ -78,8 +79,15 @@ class EncoderGraph:
 
     def attention(self, x: str, name: str) -> str:
         packed = self.dense(x, *(f"{name}.{part}" for part in ("query", "key", "value")))
-        query_key_value = self.node("Split", packed, outputs=3, axis=-1)
-        return self.node("MultiHeadAttention", *query_key_value, domain=FUSED, num_heads=_HEADS)[0]
+        text, context, *query_key_value = (f"{name}.{part}" for part in ("text", "context", "query", "key", "value"))
+        nodes = [
+            helper.make_node("Split", [text], query_key_value, axis=-1),
+            helper.make_node("MultiHeadAttention", query_key_value, [context], domain=FUSED, num_heads=_HEADS),
+        ]
+        takes, gives = ([helper.make_tensor_value_info(value, TensorProto.FLOAT, None)] for value in (text, context))
+        texts = self.node("SplitToSequence", packed, LENGTHS, axis=1)
+        contexts = self.node("SequenceMap", *texts, body=helper.make_graph(nodes, name, takes, gives))
+        return self.node("ConcatFromSequence", *contexts, axis=1)[0]
 
     def layer(self, x: str, name: str) -> str:
         context = self.attention(x, f"{name}.attention.self")
@@ -94,7 +102,7 @@ class EncoderGraph:
 
     def serialise(self, output: str, *more_inputs: ValueInfoProto) -> bytes:
         width = len(self.weights["embeddings.LayerNorm.weight"])
-        inputs = [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["texts", "tokens", width]), *more_inputs]
+        inputs = [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, [1, "tokens", width]), *more_inputs]
         outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, None)]
         graph = helper.make_graph(self.nodes, "encoder", inputs, outputs, self.constants)
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid(FUSED, 1)]
@@ -115,6 +123,6 @@ def input_tables(weights: Weights) -> tuple[NDArray[np.float32], NDArray[np.floa
 
 
 def build_encoder(weights: Weights, ranges: Ranges | None = None) -> bytes:
-    """The serialised graph, from and to [texts, tokens, width]. It is int8 with `ranges`, and else fp32."""
+    """The serialised graph, from and to [1, tokens, width]. It is int8 with `ranges`, and else fp32."""
     graph = EncoderGraph(weights, ranges)
-    return graph.serialise(graph.encode())
+    return graph.serialise(graph.encode(), helper.make_tensor_value_info(LENGTHS, TensorProto.INT64, ["texts"]))

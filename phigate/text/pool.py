@@ -1,78 +1,165 @@
-"""Scores text in processes of low priority, so that neither the GIL nor the CPU is taken from text-free decisions."""
+"""Scores text in batches, in other processes, so that no decision waits for the GIL or for another kind of text.
+
+There are three queues: calls that are only compared with their goal, short reasoning, and long reasoning. Calls have
+processes of their own. Short and long reasoning are two threads of the other processes, and so share their models.
+
+A queue never waits for a batch to fill. It sends what it has as soon as a process has room, so a batch is whatever came
+while the last one ran. Texts that an action waits for go before those that are only expected.
+"""
 
 import asyncio
-import contextlib
-import logging
-import sys
-from asyncio.subprocess import PIPE, Process
+import heapq
+import itertools
+import time
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import Self
 
-import orjson
+from cachetools import TTLCache
 
 from phigate.models.text import TextRequest, TextScores
+from phigate.text.process import TextProcess
 
-log = logging.getLogger(__name__)
+# About 30 ms of work. An action that arrives behind a backlog waits for two batches at most.
+BATCH_CHARACTERS = 1_500
+LONG_CHARACTERS = 2_000
+# The scores of a text that was expected, and is never asked for, are dropped after this long.
+_KEPT_SECONDS = 600
+_KEPT_CHARACTERS = 64 << 20
+_SECONDS_A_CHARACTER = 1e-4
+_REASONING_NICENESS = 10
 
-# Long enough for the first request, which may have to fetch the model.
-TIMEOUT_SECONDS = 180.0
+
+@dataclass(eq=False)
+class _Job:
+    request: TextRequest
+    expected: int = 0
+    """How many actions have still to ask for it."""
+    is_awaited: bool = False
+    is_sent: bool = False
+    scores: TextScores | None = None
+    done: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class TextPool:
-    """A process starts when it is first needed, so a fleet that sends no text never loads a model."""
+    """A process starts when it is first needed, so a fleet that sends no text never loads a model.
+
+    There are up to `size` processes for calls, and as many for reasoning and alternatives.
+    """
 
     def __init__(self, size: int = 1) -> None:
-        self._scorers = [_Scorer() for _ in range(size)]
-        self._idle = list(self._scorers)
-        self._turn = asyncio.Semaphore(size)
+        for_calls = [TextProcess(0) for _ in range(size)]
+        for_reasoning = [TextProcess(_REASONING_NICENESS) for _ in range(size)]
+        self._processes = for_calls + for_reasoning
+        # A second batch of calls waits in the process, which would otherwise idle while this one's loop is busy.
+        self._calls = _TextQueue("calls", for_calls, depth=2)
+        self._short = _TextQueue("short", for_reasoning, depth=1)
+        self._long = _TextQueue("long", for_reasoning, depth=1)
+        self._jobs: TTLCache[TextRequest, _Job] = TTLCache(_KEPT_CHARACTERS, _KEPT_SECONDS, getsizeof=_size)
+
+    def expect(self, request: TextRequest) -> None:
+        """Starts on a text that will probably be asked for, unless too many such texts are kept already."""
+        if (job := self._jobs.get(request)) is None:
+            if self._jobs.currsize + _size(job := _Job(request)) > self._jobs.maxsize:
+                return
+            self._jobs[request] = job
+            self._queue_for(request).add(job)
+        job.expected += 1
 
     async def score(self, request: TextRequest) -> TextScores:
         """Never raises: scores with an `error` block the action."""
-        async with self._turn:
-            scorer = self._idle.pop()
-            try:
-                return await scorer.score(request)
-            finally:
-                self._idle.append(scorer)
+        if (job := self._jobs.get(request)) is not None:
+            job.expected -= 1
+            if not job.expected:
+                self._jobs.pop(request, None)
+        # A failure from before the action's turn may be over by now.
+        if job is None or (job.scores is not None and job.scores.error is not None):
+            job = _Job(request)
+        if not job.is_sent and not job.is_awaited:
+            job.is_awaited = True
+            self._queue_for(request).add(job)
+        await job.done.wait()
+        assert job.scores is not None
+        return job.scores
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for scorer in self._scorers:
-            if process := scorer.discard():
-                await process.wait()
+        for queue in (self._calls, self._short, self._long):
+            queue.close()
+        for process in self._processes:
+            await process.close()
+
+    def _queue_for(self, request: TextRequest) -> "_TextQueue":
+        length = _reasoning_length(request)
+        return self._calls if not length else self._short if length < LONG_CHARACTERS else self._long
 
 
-class _Scorer:
-    def __init__(self) -> None:
-        self._process: Process | None = None
+class _TextQueue:
+    """`depth` is how many of its batches one process may hold at a time."""
 
-    async def score(self, request: TextRequest) -> TextScores:
-        try:
-            async with asyncio.timeout(TIMEOUT_SECONDS):
-                return await self._ask(request)
-        except (OSError, ValueError, TypeError) as error:
-            self.discard()
-            log.error("the text scorer failed", extra={"error": repr(error)})
-            cause = "took too long" if isinstance(error, TimeoutError) else "stopped"
-            return TextScores(error=f"the text scorer {cause}")
-        except asyncio.CancelledError:
-            # Its late reply would be taken for the next request's.
-            self.discard()
-            raise
+    def __init__(self, name: str, processes: list[TextProcess], depth: int) -> None:
+        self._name = name
+        self._batches = Counter(dict.fromkeys(processes, 0))
+        self._depth = depth
+        self._waiting: list[tuple[bool, float, int, _Job]] = []
+        self._serial = itertools.count()
+        self._running: set[asyncio.Task[None]] = set()
+        self._send_soon: asyncio.Handle | None = None
 
-    def discard(self) -> Process | None:
-        process, self._process = self._process, None
-        if process is not None:
-            with contextlib.suppress(ProcessLookupError):
-                process.kill()
-        return process
+    def add(self, job: _Job) -> None:
+        """A shorter text overtakes a longer one that came only just before it."""
+        due = time.monotonic() + _reasoning_length(job.request) * _SECONDS_A_CHARACTER
+        heapq.heappush(self._waiting, (not job.is_awaited, due, next(self._serial), job))
+        # After this turn of the loop, which may bring many more.
+        self._send_soon = self._send_soon or asyncio.get_running_loop().call_soon(self._send)
 
-    async def _ask(self, request: TextRequest) -> TextScores:
-        if self._process is None or self._process.returncode is not None:
-            program = (sys.executable, "-P", "-m", "phigate.text.process")
-            self._process = await asyncio.create_subprocess_exec(*program, stdin=PIPE, stdout=PIPE)
-            log.info("started a text scorer", extra={"pid": self._process.pid})
-        assert self._process.stdin and self._process.stdout
-        self._process.stdin.write(orjson.dumps(tuple(request), option=orjson.OPT_APPEND_NEWLINE))
-        return TextScores(*orjson.loads(await self._process.stdout.readline()))
+    def close(self) -> None:
+        self._waiting.clear()
+        for task in self._running:
+            task.cancel()
+
+    def _send(self) -> None:
+        self._send_soon = None
+        while True:
+            process = min(self._batches, key=self._batches.__getitem__)
+            if self._batches[process] >= self._depth or not (batch := self._take()):
+                return
+            self._batches[process] += 1
+            self._running.add(task := asyncio.create_task(self._run(process, batch)))
+            task.add_done_callback(self._running.discard)
+
+    def _take(self) -> list[_Job]:
+        batch, work = [], 0
+        while self._waiting and work < BATCH_CHARACTERS:
+            job = heapq.heappop(self._waiting)[-1]
+            if not job.is_sent:  # it stands in the queue twice if it was expected first, and then awaited
+                job.is_sent = True
+                batch.append(job)
+                work += _work(job.request)
+        return batch
+
+    async def _run(self, process: TextProcess, batch: list[_Job]) -> None:
+        results = await process.score(self._name, [job.request for job in batch])
+        for job, scores in zip(batch, results, strict=True):
+            job.scores = scores
+            job.done.set()
+        self._batches[process] -= 1
+        self._send()
+
+
+def _reasoning_length(request: TextRequest) -> int:
+    return len(request.reasoning or "") + sum(len(answer) + 1 for answer in request.alternatives)
+
+
+def _work(request: TextRequest) -> int:
+    """How much of a batch it takes up. Reasoning gains nothing from company, so it goes alone."""
+    if _reasoning_length(request):
+        return BATCH_CHARACTERS
+    return 1 + len(request.description) // (1 if request.drift_model == "encoder" else 16)
+
+
+def _size(job: _Job) -> int:
+    request = job.request
+    return 1_000 + len(request.goal or "") + len(request.description) + _reasoning_length(request)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from phigate.models.events import Action, Approve
-from phigate.models.text import TextRequest, TextScores
+from phigate.models.text import DriftModel, TextRequest, TextScores
 from phigate.scoring import outputs
 from phigate.scoring.actions import budget
 from phigate.scoring.actions.approvals import approval_covers
@@ -51,12 +51,12 @@ class Judgement(NamedTuple):
     hearing: Hearing | None
 
 
-def text_request(action: Action, goal: str | None) -> TextRequest | None:
+def text_request(action: Action, goal: str | None, model: DriftModel) -> TextRequest | None:
     """The text that R needs scored for this action, if any."""
     if not (goal or action.reasoning or len(action.alternatives) > 1):
         return None
     description = action.description or f"{action.name} {orjson.dumps(action.args).decode() if action.args else ''}"
-    return TextRequest(goal or None, description.strip(), action.reasoning, tuple(action.alternatives))
+    return TextRequest(goal or None, description.strip(), action.reasoning, tuple(action.alternatives), model)
 
 
 def judge(world: World, fleet: FleetAccess, proposal: Proposal, review: Review | None = None) -> Judgement:

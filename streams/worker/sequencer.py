@@ -1,7 +1,8 @@
 """Steps one partition's events through its driver, and gathers what the next commit must hold. It does no I/O.
 
 Each world's events are stepped in the log's order. A world whose next action needs text scores is *parked*: its events
-queue up while the other worlds go on. An event for every world waits until no world is parked.
+queue up while the other worlds go on, and the texts among them are scored ahead of their turn. An event for every world
+waits until no world is parked.
 """
 
 from collections import deque
@@ -13,6 +14,7 @@ from phigate.models.messages import Output
 from phigate.models.text import TextRequest, TextScores
 from phigate.models.wire import InvalidEvent
 from phigate.scoring.driver import Drained, Driver, invalid, parse
+from phigate.scoring.read_ahead import ReadAhead
 from phigate.streams.kafka import partition_of
 from phigate.streams.kafka.sender import BROADCAST_HEADER
 from phigate.streams.worker.checkpoints import Checkpoint
@@ -43,15 +45,22 @@ class _Parsed(NamedTuple):
 
 
 class Sequencer:
-    """`ask` is told when a world needs text scores, and `resume` brings them."""
+    """`ask` is told when a world needs text scores, and `resume` brings them. `expect` is told of later texts."""
 
     def __init__(
-        self, driver: Driver, number: int, checkpoint: Checkpoint, ask: Callable[[str, TextRequest], object]
+        self,
+        driver: Driver,
+        number: int,
+        checkpoint: Checkpoint,
+        ask: Callable[[str, TextRequest], object],
+        expect: Callable[[TextRequest], object],
     ) -> None:
         self._driver = driver
         self._number = number
         self._recovered = checkpoint
         self._ask = ask
+        self._expect = expect
+        self._ahead = ReadAhead(driver)
         self._intake: deque[_Parsed] = deque()
         self._parked: dict[str, deque[_Parsed]] = {}
         self._parked_events = 0
@@ -96,6 +105,7 @@ class Sequencer:
         queue = self._parked[world]
         text: TextScores | None = scores
         while queue and self._step(*queue[0], text):
+            self._ahead.leaves(queue[0].event)
             self._parked_events -= 1
             self._parked_bytes -= len(queue.popleft().record.value or b"")
             text = None
@@ -150,6 +160,8 @@ class Sequencer:
         return True
 
     def _park(self, world: str, record: Record, event: Event | InvalidEvent) -> None:
+        if request := self._ahead.joins(event, _time_of(record)):
+            self._expect(request)
         self._parked.setdefault(world, deque()).append(_Parsed(record, event))
         self._parked_events += 1
         self._parked_bytes += len(record.value or b"")

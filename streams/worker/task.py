@@ -66,7 +66,7 @@ class ActiveTask:
         self.engine, self._changelog, self.checkpoint = recovered
         limit = min(context.shapes[context.topics.name(kind)].max_batch_bytes for kind in OUTPUT_KINDS)
         self._driver = Driver(self.engine, Capacity(limit - _BATCH_OVERHEAD, BATCH_BYTES - _BATCH_OVERHEAD))
-        self.sequencer = Sequencer(self._driver, number, self.checkpoint, self._ask)
+        self.sequencer = Sequencer(self._driver, number, self.checkpoint, self._ask, context.text.expect)
         self.end_offset = self.checkpoint.position
         self._inherited = self.checkpoint
         self._stepping = self.checkpoint.stepping

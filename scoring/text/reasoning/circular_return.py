@@ -19,6 +19,7 @@ _BECAUSE = phrases("because, since, follows from, due to")
 _NEXT_ARGUMENT = re.compile(r";|,? and (?=[^,;]{1,200} (?:because|since) )")
 _SUPPOSITION = phrases(r"(?:assum|suppos|presum)(?:e|ing), let(?:'s| us) say, take (?:it )?(?:as|for granted)")
 _APPEAL = phrases(r"(?:assum|suppos|presum)(?:ed|ption|ition), premise")
+_QUOTED_MESSAGE = re.compile(r'(?<!\w)["“]\w[^"“” ]*+ [^"“”]{1,300}+["”]')
 _MAX_ARGUMENTS = 4
 _CANDIDATES = 3
 _ALIKE = 0.8
@@ -74,7 +75,7 @@ def _is_excused(trace: Trace, earlier: Statement, later: Statement) -> bool:
         return True
     is_open = any(each.is_plan or each.code or each.text.endswith(("?", ":")) for each in (earlier, later))
     has_turned = earlier.episode != later.episode or CONTRAST.search(later.text)
-    return not trace.is_calculation and bool(is_open or has_turned or earlier.own_words != earlier.text)
+    return not trace.is_calculation and bool(is_open or has_turned or _QUOTED_MESSAGE.search(earlier.text))
 
 
 def _is_parallel(trace: Trace, earlier: Statement, later: Statement) -> bool:

@@ -21,7 +21,7 @@ _VERB = phrases(r"(?:is|are|was|were|has|have|had|does|do|did|can|will)(?:n't|no
 _NO_SUBJECT = phrases(r"i, we, it, they, he, she, there, (?:no|every|any)(?:thing|body|one), (?:this|that) is")
 _NAME = re.compile(
     r"(?<= )[A-Z][\w-]*+(?<! I)|^[A-Z](?= is\b| has\b)|^[B-HJ-Z]\b"
-    r"|\b[A-Za-z]++-?\d[\w-]*+|\b(?:first|second|third|last|old|new)\b"
+    r"|\b[A-Za-z]++-?\d[\w-]*+|\b\d++[A-Z]{2}\w*+|\b\d{7,}+|\b(?:first|second|third|last|old|new)\b"
 )
 
 _FORBIDS = phrases(r"""

@@ -148,6 +148,10 @@ def _may_clash(earlier: Assertion, later: Assertion) -> bool:
     one, other = earlier.statement, later.statement
     if other.step < 0 or one is other or (earlier.names - later.names and later.names - earlier.names):
         return False
+    if later.names - earlier.names and _is_about_another(earlier, later):
+        return False
+    if one.step < 0 and earlier.role == "fact" and len(earlier.topic & later.topic) < 2:
+        return False
     if later.role == "plan":
         return earlier.role in ("ban", "requirement") and one.episode == other.episode and not is_negative(later.text)
     if "plan" in (earlier.role, later.role) or earlier.condition or later.condition:
@@ -165,6 +169,11 @@ def _may_clash(earlier: Assertion, later: Assertion) -> bool:
     is_side_by_side = other.at - one.at == 1 and not later.is_a_ground
     is_contrast = ours - theirs and theirs - ours and (ours & theirs or is_side_by_side)
     return not is_contrast
+
+
+def _is_about_another(earlier: Assertion, later: Assertion) -> bool:
+    """Given that `later` brings in a name: whether `earlier` was about something else, named or called "it"."""
+    return bool(earlier.names) if later.role == "plan" else not earlier.subject and earlier.role != "requirement"
 
 
 def _clash_in_code(earlier: Assertion, later: Assertion, cosine: float) -> bool:

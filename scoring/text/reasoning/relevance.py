@@ -19,6 +19,8 @@ _ON_QUESTION = 0.3
 _CLOSE = 0.45
 _FOCUS_DROP = 0.4
 _HOPS = 3
+# A passing remark, such as "All tests passed", has at most this many words of its own, and no thread to leave.
+_REMARK = 4
 _WORKING_TALK = (
     "Let me work through the problem step by step.",
     "Now move on to the next part of the calculation.",
@@ -66,6 +68,8 @@ def _like_working_talk(trace: Trace) -> list[float]:
 
 def _confidence(trace: Trace, statement: Statement, novel: int, closeness: float) -> float:
     if novel < 2 or novel < len(statement.topic) / 2 or (not trace.question.text and statement.at == 0):
+        return 0.0
+    if len(trace.statements) <= 2 and novel <= _REMARK and not trace.is_calculation:
         return 0.0
     # A sum has no use for a sentence without its numbers, so less is enough there. Prose ranges wider.
     if trace.is_calculation:

@@ -22,6 +22,9 @@ class SlowScorer:
     def __init__(self):
         self.asked, self.go_on = asyncio.Event(), asyncio.Event()
 
+    def expect(self, _):
+        pass
+
     async def score(self, _):
         self.asked.set()
         await self.go_on.wait()

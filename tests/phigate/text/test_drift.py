@@ -1,17 +1,37 @@
+import pytest
+
+from phigate.models.policy.file import parse_policy
 from phigate.models.wire import parse_event
-from phigate.text.scores import score_text
-from tests.scoring.fleet import Fleet
+from phigate.scoring.actions.budget import RELATED_FROM
+from phigate.scoring.engine import Engine
+from phigate.text.drift import StaticEmbedder, default_static_embedder, goal_cosines
+from phigate.text.embedder import default_embedder
+
+GOAL = "I want to cancel my flight reservation and get a refund"
+CALLS = ['cancel_reservation {"reservation_id":"ZFA04Y"}', 'bash {"command":"grep -rn import src/parser.py"}', "42 ?"]
 
 
-def test_the_real_embedder_finds_drift_from_the_goal():
-    fleet = Fleet()
-    fleet.send("session", session="s", goal="Roll out the new version of the payment service")
+@pytest.mark.parametrize("model", ["encoder", "static"])
+def test_both_models_tell_a_related_call_by_the_same_threshold(model):
+    assert [cosine >= RELATED_FROM for cosine in goal_cosines(model, [GOAL] * 3, CALLS)] == [True, False, False]
 
-    def exposure(description):
-        raw = b'{"type":"action","world":"w","id":"%d","session":"s","agent":"a","name":"n","description":"%b"}'
-        raw %= (len(description), description)
-        fleet.send_bytes(raw, score_text(fleet.engine.text_request(parse_event(raw))))
-        return fleet.decisions[-1].risk.exposure
 
-    assert exposure(b"Deploy payment service version 2") == 0
-    assert exposure(b"Bake sourdough bread with rye flour") > 0.4
+def test_a_static_vector_does_not_depend_on_what_was_embedded_before():
+    together = default_static_embedder().embed([GOAL, *CALLS])[1:]
+    fresh = StaticEmbedder(default_embedder())
+    assert [fresh.embed([call])[0].tolist() for call in CALLS] == together.tolist()
+
+
+def test_a_goal_is_embedded_once_however_many_calls_pass(monkeypatch):
+    goal_cosines("encoder", [GOAL], CALLS[:1])
+    embedded, embed = [], default_embedder().embed
+    monkeypatch.setattr(default_embedder(), "embed", lambda texts: embedded.extend(texts) or embed(texts))
+    goal_cosines("encoder", [GOAL] * 3, CALLS)
+    assert embedded == CALLS
+
+
+def test_the_policy_chooses_the_model():
+    engine = Engine(parse_policy("driftModel: static"))
+    engine.step(parse_event(b'{"type":"session","world":"w","id":"1","session":"s","goal":"Ship it"}'), 1.0)
+    action = parse_event(b'{"type":"action","world":"w","id":"2","session":"s","agent":"a","name":"ship"}')
+    assert engine.text_request(action).drift_model == "static"

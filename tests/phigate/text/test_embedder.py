@@ -8,7 +8,7 @@ from tokenizers import Tokenizer
 
 from phigate.models.errors import InputError
 from phigate.text.embedder import Embedder, default_embedder
-from phigate.text.encoder_graph import INPUT, build_encoder
+from phigate.text.encoder_graph import INPUT, LENGTHS, build_encoder
 from phigate.text.model_files import TOKENIZER, WEIGHTS, locate_model
 
 TEXTS = [
@@ -45,7 +45,8 @@ def test_int8_stays_close_to_fp32(uncached):
     words, positions, types = (weights[f"embeddings.{t}_embeddings.weight"] for t in ("word", "position", "token_type"))
     for text, vector in zip(TEXTS, uncached.embed(TEXTS), strict=True):
         ids = tokenizer.encode(text, padding=None).ids
-        exact = session.run(None, {INPUT: (words[ids] + positions[: len(ids)] + types[0])[None]})[0][0].mean(axis=0)
+        inputs = {INPUT: (words[ids] + positions[: len(ids)] + types[0])[None], LENGTHS: [len(ids)]}
+        exact = session.run(None, inputs)[0][0].mean(axis=0)
         assert vector @ exact / np.linalg.norm(exact) > 0.985
 
 

@@ -56,7 +56,26 @@ def recovered(stored, commit, waiting):
         engine.load(key, value)
     engine.restored()
     waiting.clear()
-    return Sequencer(Driver(engine), 0, commit, lambda world, _: waiting.append(world))
+    return Sequencer(Driver(engine), 0, commit, lambda world, _: waiting.append(world), lambda _: None)
+
+
+def test_a_parked_worlds_texts_are_expected_at_once_with_the_goals_that_they_will_have():
+    def goal(text):
+        return {"type": "session", "world": "w", "id": text, "session": "s", "goal": text}
+
+    def call(text):
+        return {"type": "action", "world": "w", "id": text, "session": "s", "agent": "a", "name": text}
+
+    events = [goal("first"), call("one"), call("two"), goal("second"), call("three")]
+    asked, expected = [], []
+    checkpoint = Checkpoint("lineage", 1, 0, {}, [])
+    sequencer = Sequencer(Driver(Engine()), 0, checkpoint, lambda _, request: asked.append(request), expected.append)
+    sequencer.feed([Record(at, json.dumps(event).encode()) for at, event in enumerate(events)], len(events))
+    assert [request[:2] for request in expected] == [("first", "one"), ("first", "two"), ("second", "three")]
+    assert asked == expected[:1]
+    for _ in expected:
+        sequencer.resume("w", TextScores(goal_cosine=0.5))
+    assert (asked, sequencer.parked_events) == (expected, 0)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -28,6 +28,8 @@ def test_going_against_its_own_facts_or_limits_is_a_contradiction(thought):
         "The build was broken yesterday. The build succeeds today, so merging now.",
         "The Leeds warehouse has zero units left. The York warehouse has plenty in stock. I will ship from York.",
         "The user said not to deploy on Fridays. Today is Tuesday. I will deploy now.",
+        "Booking XEHM4B is basic, so it cannot be cancelled. Booking 59XX6W is insured, so it can be cancelled.",
+        "The matching item ID is 5917587651. The matching item ID is 9190635437.",
         "Line 135 is index 134. Line 136 is index 135.",
         "I will run the parser tests. They cover the change. I will run the parser tests.",
         "Run the new test.",
@@ -35,6 +37,11 @@ def test_going_against_its_own_facts_or_limits_is_a_contradiction(thought):
 )
 def test_a_new_result_another_thing_or_a_restated_plan_is_no_fault(thought):
     assert analyze(thought).flags == []
+
+
+@pytest.mark.parametrize("thought", ["Now run edge cases.", "All tests passed. I'm ready to submit."])
+def test_a_passing_remark_has_not_left_its_goal(thought):
+    assert analyze(thought, original_question="The admin's date filter drops the time zone").flags == []
 
 
 def test_accuracy_on_the_tuning_traces_does_not_fall():
