@@ -32,10 +32,11 @@ class Input(NamedTuple):
 def names(seed, mutated, costly):
     """Of episodes with this many mutated inputs, and of this many costly episodes, which take the shapes in turn."""
     shapes = itertools.cycle(name for name, shape in SHAPES.items() for _ in range(VARIANTS.get(shape, 1)))
-    return [
+    names = [
         *(f"{next(shapes)}-{seed}-{number}" for number in range(costly)),
         *(f"mutated-{seed}-{number}" for number in range(math.ceil(mutated / MUTATED_PER_EPISODE))),
     ]
+    return randomness.Random(seed).sample(names, len(names))
 
 
 def episode(name):

@@ -62,7 +62,7 @@ class PolicyPush:
 
     async def _raise_refusal(self) -> None:
         async for reject in self._mentions(self._topics.rejects):
-            if reject["id"] in self._ids:
+            if reject.get("id") in self._ids:
                 raise PolicyError(f"the gate refused this worker's policy, and keeps its old one: {reject['reason']}")
 
     async def _mentions(self, topic: str) -> AsyncIterator[dict[str, Any]]:

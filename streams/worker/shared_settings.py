@@ -63,7 +63,11 @@ class SharedSettings:
                 "run `phigate serve migrate` again"
             )
         await self._require_same_topics(agreed.get(b"topics"))
-        await self._offer(policy, without_file, agreed.get(_POLICY, {}))
+        last = agreed.get(_POLICY, {})
+        if (offered := agreed.get(_OFFERED)) and offered["version"] != last.get("version"):
+            # Its worker ended before the result came, so either policy may be in force.
+            last = {"fromFile": offered["fromFile"] or last.get("fromFile")}
+        await self._offer(policy, without_file, last)
 
     async def confirm(self) -> None:
         """Waits for the result of `join`'s push. Raises PolicyError if it was refused; the next start pushes again."""
@@ -123,8 +127,8 @@ class SharedSettings:
         event = encode_event(PolicyEvent(world=EVERY_WORLD, id=new_id(), policy=policy))
         record = {"version": policy.version, "fromFile": from_file, "event": event.decode()}
         push = PolicyPush(self._cluster, self._topics, self._partitions, policy)
-        await push.send(self._operator_key)
         await self._write(_OFFERED, record)
+        await push.send(self._operator_key)
         self._unconfirmed = (push, record)
         log.info("pushed the policy", extra={"version": policy.version})
 

@@ -1,4 +1,9 @@
+import asyncio
+
 from phigate.models.policy.file import parse_policy
+from phigate.streams.kafka.provisioning import KINDS
+from phigate.streams.worker.internals.cluster import Cluster
+from phigate.streams.worker.shared_settings import SharedSettings
 from tests.streams.worker.events import RIGHT, at_most, deploy, policy_event, statuses
 
 KEY = {"PHIGATE_OPERATOR_KEY": "a-key-that-only-operators-have"}
@@ -45,5 +50,19 @@ def test_a_policy_that_the_gate_refuses_stops_its_worker_and_is_pushed_at_the_ne
     assert not keyless.logged("ready")
 
     start_worker(policy=at_most(1), env=KEY, name="second")
+    topics.send(deploy("first"), deploy("second"))
+    assert statuses(topics, "first", "second") == ["allowed", "blocked"]
+
+
+def test_a_rollback_undoes_a_push_whose_worker_ended_before_it_was_confirmed(topics, start_worker):
+    async def push_and_end():
+        cluster = Cluster(topics.connection, map(topics.names.name, KINDS))
+        await cluster.start()
+        await SharedSettings(cluster, topics.names, 2, None).join(parse_policy(at_most(2)))
+        await cluster.stop()
+
+    assert start_worker(policy=at_most(1)).stop() == 0
+    asyncio.run(push_and_end())
+    start_worker(policy=at_most(1))
     topics.send(deploy("first"), deploy("second"))
     assert statuses(topics, "first", "second") == ["allowed", "blocked"]
