@@ -127,6 +127,8 @@ def test_the_examples_run_and_print_what_the_page_shows(page, namespace, request
         code = block.code
         if "kafka" in block.marks:
             code = on_shared_worker(code, request.getfixturevalue("shared_worker"), monkeypatch)
+        elif "run" in block.marks and "PHIGATE_URL" in os.environ:
+            code = code.replace("http://127.0.0.1:6066", os.environ["PHIGATE_URL"])
         if "file" in block.marks:
             (path := Path(block.marks["file"])).parent.mkdir(parents=True, exist_ok=True)
             path.write_text(code, encoding="utf-8")
