@@ -76,7 +76,8 @@ class Desk:
 
     async def effects(self, decision: Data, clearance: Clearance, seconds: float) -> list[Any] | None:
         """The effects that the policy gives a blocked action, as its worker works them out, if it does so in time."""
-        policy, effects = clearance.policies.get(decision["world"]), None
+        policy = clearance.policies.get(decision["world"])
+        effects: list[Any] | None = None
         if policy and is_approvable(decision) and (tool := policy.tool(decision["name"])) and tool.effects:
             with contextlib.suppress(TimeoutError, PhigateError):
                 async with asyncio.timeout(seconds):
