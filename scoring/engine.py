@@ -127,7 +127,10 @@ class Engine:
                 worlds.schedule.no_later_than(name, clock.next_look(world))
         for name in worlds.schedule.take(now, LOOKS_AT_ONCE):
             world = worlds[name]
-            worlds.schedule[name] = time = 0.0 if self._is_behind(world) else clock.next_tick(world)
+            time = 0.0
+            if not self._is_behind(world) and (time := clock.next_look(world)) <= now:
+                time = clock.next_tick(world)
+            worlds.schedule[name] = time
             if time <= now:
                 wanting.append(name)
         worlds.evict()
