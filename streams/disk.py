@@ -37,6 +37,7 @@ _TABLE_OF_KIND = {
     **dict.fromkeys((b"session", b"agent"), "sessions"),
     b"expiry": "expiry",
 }
+_MARK = b"%016x"
 _KIND = re.compile(rb'\["(?:[^"\\]++|\\.)*+","([^"]*+)"').match
 # RocksDB's errors come as plain exceptions, so only their text tells a damaged folder from a full or read-only one.
 _DAMAGE = re.compile("Corruption|No such file or directory|Invalid argument|Not implemented")
@@ -76,6 +77,11 @@ class DiskStore:
             self._handles = {name: self._database.get_column_family_handle(name) for name in TABLES}
         except Exception as error:
             raise self._failed(error) from None
+        try:
+            self._writes = self._count_writes()
+        except StoreError:
+            self.close()
+            raise
 
     def get(self, key: bytes) -> bytes | None:
         self.check()
@@ -99,10 +105,13 @@ class DiskStore:
                 batch.delete(key, handles[table_of(key)])
             else:
                 batch.put(key, value, handles[table_of(key)])
+        batch.delete(_MARK % self._writes) if self._writes else batch.put(_MARK % 0, b"")
+        batch.put(_MARK % (self._writes + 1), b"")
         try:
             self._database.write(batch, self._writing)
         except Exception as error:
             raise self._failed(error) from None
+        self._writes += 1
 
     def sync(self) -> None:
         """Returns once every write so far is on the disk."""
@@ -128,15 +137,25 @@ class DiskStore:
                 table.close()
         self.tables.clear()
 
+    def _count_writes(self) -> int:
+        """RocksDB opens a manifest that was cut short, and lays its newest writes over a state that lacks earlier ones.
+
+        So each write leaves a numbered mark, and takes away the one before it. Only mark 0 and the last remain.
+        """
+        marks = [int(key, 16) for key, _ in self._records(self._database, b"", b"\xff", False)]
+        if len(marks) > 2 or (marks and marks[0] != 0):
+            raise self._failed(Exception("Corruption: it holds later writes without the earlier ones"))
+        return marks[-1] if marks else 0
+
     def _scan(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Iterator[tuple[bytes, bytes]]:
         self.check()
-        self._scans.add(scan := self._records(table, start, stop, reverse))
+        self._scans.add(scan := self._records(self.tables[table], start, stop, reverse))
         return scan
 
-    def _records(self, table: str, start: bytes, stop: bytes, reverse: bool) -> Scan:
+    def _records(self, table: rocksdict.Rdict, start: bytes, stop: bytes, reverse: bool) -> Scan:
         bounds = rocksdict.ReadOptions()
         bounds.set_iterate_upper_bound(stop)  # rocksdict ignores a lower bound
-        cursor = self.tables[table].iter(bounds)
+        cursor = table.iter(bounds)
         try:
             cursor.seek_to_last() if reverse else cursor.seek(start)
             while cursor.valid() and (key := cursor.key()) >= start:

@@ -19,7 +19,6 @@ from typing import TypeVar
 
 from phigate.models.errors import StateError
 from phigate.scoring.engine import Engine
-from phigate.scoring.state.store import DamagedStore
 from phigate.streams.disk import DiskStore, table_of
 from phigate.streams.kafka import Topics
 from phigate.streams.kafka.topics import TOMBSTONE_SECONDS
@@ -175,8 +174,6 @@ class Replica:
             self.end, self._as_of = fields["end"], fields["asOf"]
             if fields["topic"] != self._cluster.topic_id(self._topics.changelog):
                 await self._start_again("they belong to another changelog")
-        elif next(self._store.range(b"", b"\xff"), None) is not None:
-            raise DamagedStore(f"the state in {self._store.path} is damaged: it has no offset")
         elif self._snapshot is not None:
             await self._import_snapshot(self._snapshot)
 

@@ -1,5 +1,7 @@
+import contextlib
 import random
 import resource
+import shutil
 import subprocess
 import sys
 
@@ -108,3 +110,21 @@ for number in range(100):
     assert f"StoreError: cannot write to {tmp_path}" in result.stderr
     store = DiskStore(tmp_path)
     assert store.get(b'["w","id","a"]') == store.get(b"#at") == b"9"
+
+
+def test_a_manifest_that_was_cut_short_never_leaves_later_writes_without_earlier_ones(tmp_path):
+    store = DiskStore(tmp_path / "live")
+    for number in range(3):
+        store.write([(b'["w","id",%d]' % number, b"1")])
+        for table in (store.tables["ids"], store._database) if number < 2 else ():
+            table.flush()
+    manifest = next((tmp_path / "live").glob("MANIFEST-*"))
+    whole = 0
+    for length in range(manifest.stat().st_size, 0, -60):
+        copy = shutil.copytree(tmp_path / "live", tmp_path / str(length))
+        (copy / manifest.name).write_bytes(manifest.read_bytes()[:length])
+        with contextlib.suppress(DamagedStore), contextlib.closing(DiskStore(copy)) as opened:
+            found = [orjson.loads(key)[2] for key, _ in opened.range(*EVERYTHING)]
+            assert found == list(range(len(found)))
+            whole += len(found) == 3
+    assert whole
