@@ -1,20 +1,23 @@
 """python -m benchmarks.rules: what ten rules across calls add to a decision, early and late in one session.
 
-Engines with and without the rules take turns at the same calls, of nine tools. Every call is allowed and succeeds, so
-each rule does all of its work. A figure is the median over rounds of the CPU time for one call. The exit status is 1 if
-a decision under the rules costs more than 1.5 times one under none, or more late in the session than early. The last
-row has no target: it is the worst case, in which each call meets all ten rules.
+Engines with and without the rules make the same calls, of nine tools. Every call is allowed and succeeds, so each rule
+does all of its work. The engines take turns at each call, and then each makes a run of calls, which keeps the
+processor's caches warm. A figure is the median over rounds of the mean CPU time. The exit status is 1 if a decision
+under the rules costs more than 1.5 times one under none, or a tenth more late in the session than early. The last row
+has no target: it is the worst case, in which each call meets all ten rules.
 """
 
 import gc
+import random
 import statistics
 import sys
 import time
-from itertools import count, islice
+from itertools import count
 
 import click
 import orjson
 
+from phigate.models.events import Outcome
 from phigate.models.policy.file import parse_policy
 from phigate.models.wire import parse_event
 from phigate.scoring.engine import Engine
@@ -73,51 +76,63 @@ class Session:
     """One session of an engine that has no constraint and no tool's account, so that the rules stand out most."""
 
     def __init__(self, policy, calls=calls):
-        self.engine, self.now, self._calls = Engine(parse_policy(policy)), 1e9, enumerate(calls())
+        self._engine, self._now, self._calls = Engine(parse_policy(policy)), 1e9, enumerate(calls())
+
+    def call(self):
+        """Makes the next call. Returns the microseconds from the action's bytes to the decision's."""
+        number, (name, args, result) = next(self._calls)
+        action = {"type": "action", "world": "w", "id": f"a{number}", "session": "s", "agent": "a", "name": name}
+        raw = orjson.dumps(action | {"args": args, "context": {"cwd": "/work", "workspace": "/work"}})
+        self._now += 0.01
+        started = time.process_time()
+        decision, *_ = self._engine.step(parse_event(raw), self._now)
+        spent = time.process_time() - started
+        assert b'"reasons":[]' in decision.body, decision.body
+        self._engine.step(Outcome(world="w", id=f"o{number}", action=f"a{number}", ok=True, result=result), self._now)
+        if number % ROUND == ROUND - 1:
+            self._engine.drain()
+        return spent * 1e6
 
     def run(self, how_many):
-        """Microseconds for a decision, from its bytes; and for the whole call, with its outcome and its records."""
-        engine, deciding, events = self.engine, 0.0, []
-        for number, (name, args, result) in islice(self._calls, how_many):
-            action = {"type": "action", "world": "w", "id": f"a{number}", "session": "s", "agent": "a", "name": name}
-            action |= {"args": args, "context": {"cwd": "/work", "workspace": "/work"}}
-            outcome = {"type": "outcome", "world": "w", "id": f"o{number}", "action": f"a{number}", "ok": True}
-            events.append((orjson.dumps(action), orjson.dumps(outcome | {"result": result})))
-        started = time.process_time()
-        for number, (action, outcome) in enumerate(events):
-            self.now += 0.01
-            before = time.process_time()
-            decision, *_ = engine.step(parse_event(action), self.now)
-            deciding += time.process_time() - before
-            assert b'"reasons":[]' in decision.body, decision.body
-            engine.step(parse_event(outcome), self.now)
-            if number % ROUND == ROUND - 1:
-                engine.drain()
-        return deciding / how_many * 1e6, (time.process_time() - started) / how_many * 1e6
+        return statistics.mean(self.call() for _ in range(how_many))
+
+
+def in_a_run(sessions):
+    return [session.run(ROUND) for session in sessions]
+
+
+def in_turn(sessions):
+    """The order is shuffled, since whoever follows the costliest session finds the caches coldest."""
+    times = {session: [] for session in sessions}
+    for turn in range(ROUND):
+        for session in random.Random(turn).sample(sessions, len(sessions)):
+            times[session].append(session.call())
+    return list(map(statistics.mean, times.values()))
 
 
 @click.command(help=__doc__)
 @click.option("--late", default=100_000, help="How many calls the long session has had.")
-@click.option("--rounds", default=41)
+@click.option("--rounds", default=31)
 def main(late, rounds):
     long = Session(RULES)
-    for _ in range(late // EARLY - 1):
-        long.run(EARLY)
+    long.run(late)
     gc.freeze()
-    names = "No rules", f"Ten rules, after {EARLY} calls", f"Ten rules, after {late:,} calls", "Ten rules on one tool"
-    rows = {name: [] for name in names}
-    for _ in range(rounds):
+
+    def measure(way):
         sessions = Session("{}"), Session(RULES), long, Session(ON_ONE_TOOL, payments)
-        for times, session in zip(rows.values(), sessions, strict=True):
+        for session in sessions:
             session.run(EARLY)
-            times.append(session.run(ROUND))
-    medians = {name: [statistics.median(part) for part in zip(*times, strict=True)] for name, times in rows.items()}
-    none, early, later, _ = medians.values()
-    print("| | A decision | With its outcome and records |\n|---|---|---|")
-    for name, row in medians.items():
-        cells = [f"{it:.0f} µs ({it / base:.2f}×)" for it, base in zip(row, none, strict=True)]
-        print(f"| {name} | {' | '.join(cells)} |")
-    sys.exit(early[0] > MOST_RATIO * none[0] or later[0] > MOST_GROWTH * early[0])
+        return way(sessions)
+
+    columns = [
+        list(map(statistics.median, zip(*(measure(way) for _ in range(rounds)), strict=True)))
+        for way in (in_turn, in_a_run)
+    ]
+    names = "No rules", f"Ten rules, after {EARLY} calls", f"Ten rules, after {late:,} calls", "Ten rules on one tool"
+    print("| A decision | In turn | In a run |\n|---|---|---|")
+    for row, name in enumerate(names):
+        print(f"| {name} |", *(f"{column[row]:.0f} µs ({column[row] / column[0]:.2f}×) |" for column in columns))
+    sys.exit(any(early > MOST_RATIO * none or later > MOST_GROWTH * early for none, early, later, _ in columns))
 
 
 if __name__ == "__main__":

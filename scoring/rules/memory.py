@@ -134,8 +134,8 @@ def record_table(
 
 def spaces_in_force(world: World) -> dict[str, str]:
     """The space of each rule of the world's policy. After a new policy, lets go of the rules that it lacks."""
-    table, policy = world.table(IN_FORCE), world.policy
-    before = table.get("") or InForce(policy.version if not policy.rules else "", {})
+    table, policy = world.tables.table(IN_FORCE), world.policy
+    before = table.peek("") or InForce(policy.version if not policy.rules else "", {})
     if before.version == policy.version:
         return before.spaces
     spaces = {name: before.spaces.get(name, f"{name}.{world.step:x}") for name in policy.rule_index.by_fingerprint}
@@ -173,17 +173,23 @@ class Memory:
         record = self.world.tables.table(spec).peek(self.prefix + key)
         return record if record is None or (until := record.until) is None or until >= self.world.now else None
 
-    def put(self, spec: TableSpec[R], key: tuple[str, ...], record: R, room: int = 1) -> bool:
-        """Keeps a record. If a new one finds less `room`, it returns False and has overflowed for that one's window."""
-        table, key = self.world.tables.table(spec), self.prefix + key
-        if table.peek(key) is None:
-            usage = self._usage()
-            if usage.records + room > self.world.policy.limits.rule_memory:
-                later = max(usage.overflow_until or inf, record.until or inf) if self.has_overflowed() else record.until
-                usage.overflowed, usage.overflow_until = True, None if later == inf else later
-                return False
-            usage.records += 1
-        table.put(key, record)
+    def put(self, spec: TableSpec[R], key: tuple[str, ...], record: R) -> None:
+        """Keeps a record, in place of any other under its key."""
+        table = self.world.tables.table(spec)
+        if table.peek(whole_key := self.prefix + key) is None:
+            self.add(spec, key, record)
+        else:
+            table.put(whole_key, record)
+
+    def add(self, spec: TableSpec[R], key: tuple[str, ...], record: R, room: int = 1) -> bool:
+        """Keeps a record under a new key. With less `room` it returns False, and has overflowed for its window."""
+        usage = self._usage()
+        if usage.records + room > self.world.policy.limits.rule_memory:
+            later = max(usage.overflow_until or inf, record.until or inf) if self.has_overflowed() else record.until
+            usage.overflowed, usage.overflow_until = True, None if later == inf else later
+            return False
+        usage.records += 1
+        self.world.tables.table(spec).add(self.prefix + key, record)
         return True
 
     def take(self, spec: TableSpec[R], *key: str) -> R | None:
@@ -215,8 +221,8 @@ class Memory:
 
     def _usage(self) -> Usage:
         """The usage, which the caller may change."""
-        table = self.world.table(USAGE)
-        if (usage := table.get(self.prefix)) is None:
+        table = self.world.tables.table(USAGE)
+        if (usage := table.peek(self.prefix)) is None:
             usage = Usage()
             if self.owner.scope in ("session", "agent"):
                 _plan_checkup(self.world, self.prefix, self.owner)

@@ -92,7 +92,7 @@ def add(memory: Memory, demand: Demand, call: str, start: float) -> int:
     place = NO_PLACE
     if (until := last_moment(start, demand.within)) is not None:
         place, until = tally.tail, max(until, tally.last_until)
-        if not memory.put(QUEUES, (demand.key, ordered(place)), Counted(call, demand.amount, until), room=2):
+        if not memory.add(QUEUES, (demand.key, ordered(place)), Counted(call, demand.amount, until), room=2):
             return place
         tally.tail, tally.last_until = place + 1, until
     tally.total += demand.amount

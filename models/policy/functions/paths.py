@@ -10,6 +10,8 @@ from phigate.models.policy.functions.patterns import search
 
 LONGEST = 4096
 _DRIVE = re.compile(r"[A-Za-z]:[\\/]")
+_NORMAL = re.compile(r"(?:/\w[\w.-]*+)++")
+"""Most paths are absolute and have nothing to tidy, and this finds that quickly."""
 _GLOB_PART = re.compile(r"^\*\*/|/\*\*(?=/|\Z)|\*+|\[[!^]?\]?[^\]/]*\]|\\?.", re.DOTALL)
 _GLOB_SIGNS = {"**/": "(?:.*/)?", "/**": "(?:/.*)?", "*": "[^/]*", "?": "[^/]"}
 
@@ -20,7 +22,7 @@ def is_unknown(text: str) -> bool:
 
 
 def _text(value: Any) -> str:
-    text = value[PATH] if is_path(value) else value
+    text = value[PATH] if type(value) is not str and is_path(value) else value
     if type(text) is not str or not text or "\0" in text:
         raise ValueError(f"{value!r:.60} is not a path")
     if len(text) > LONGEST:
@@ -41,6 +43,8 @@ def _root(text: str) -> str:
 @lru_cache(maxsize=256)
 def joined(text: str, base: str = ".") -> str:
     """The path from `base`, with no `.`, no needless `/`, and `..` only where what lies above is not known."""
+    if _NORMAL.fullmatch(whole := text if text.startswith("/") else f"{base}/{text}"):
+        return whole
     if _DRIVE.match(text) or _DRIVE.match(base):
         text, base = text.replace("\\", "/"), base.replace("\\", "/")
     if not _root(text):
