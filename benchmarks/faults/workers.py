@@ -114,14 +114,14 @@ class Workers:
 
 def _follow(worker):
     """The partitions on which the worker's standby has caught up, and how many such it has taken over."""
-    warm, taking, taken = set(), set(), 0
+    warm, standbys, taken = set(), set(), 0
     for line in worker.logged("standing by", "assigned", "took a partition"):
         if line["message"] == "standing by":
             warm.add(line["partition"])
         elif line["message"] == "assigned":
-            taking = (taking | warm) & set(line["partitions"])
-            warm &= set(line["standbys"])
-        elif line["partition"] in taking:
-            taking.remove(line["partition"])
+            standbys = set(line["standbys"])
+            warm &= standbys | set(line["partitions"])
+        elif line["partition"] in warm:
+            warm.remove(line["partition"])
             taken += 1
-    return warm, taken
+    return warm & standbys, taken
