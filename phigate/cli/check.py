@@ -13,7 +13,8 @@ from phigate.models.reasoning import CoherenceConfig, CoherenceReport
 
 # No trace within the limit on characters is this long, even with every one of them escaped in JSON.
 _MAX_BYTES = 4_000_000
-_JSON_OPENING = re.compile(r"""\s*+(?:\{\s*+["'}]|\[\s*+["{])""")
+_JSON_OPENING = re.compile(r"""(?:\s*+(?://|#).*+)*+\s*+(?:\{\s*+["'}]|\[\s*+["{])""")
+_FENCED = re.compile(r"\s*+```\w*+\s*?\n((?:(?!```).)*+)```\s*+", re.DOTALL)
 _SHAPE = 'a trace in JSON is {"question": "…", "steps": ["…"]}'
 
 
@@ -68,31 +69,34 @@ def command(
         _show(report, place | trace.model_dump(include={"id"}, exclude_none=True), as_json)
         return report.is_coherent
 
-    coherent = _check_lines(file, check) if batch else check(_read(_decode(file.read(_MAX_BYTES + 1))), {})
-    if exit_code and not coherent:
+    verdicts = _check_lines(file, check) if batch else [check(_read(_decode(file.read(_MAX_BYTES + 1))), {})]
+    if exit_code and not verdicts:
+        raise InputError("the batch is empty, so there is no verdict")
+    if exit_code and not all(verdicts):
         raise click.exceptions.Exit(1)
 
 
-def _check_lines(file: BinaryIO, check: Callable[[_Trace, dict[str, object]], bool]) -> bool:
+def _check_lines(file: BinaryIO, check: Callable[[_Trace, dict[str, object]], bool]) -> list[bool]:
     from phigate.text.entailment import default_models
 
     # Loaded first, so that a missing model is not blamed on every line.
     default_models()
-    bad, coherent = 0, True
+    bad, verdicts = 0, []
     for number, raw in enumerate(file, 1):
         try:
             if text := _decode(raw).strip():
-                coherent &= check(_parse(text), {"line": number})
+                verdicts.append(check(_parse(text), {"line": number}))
         except InputError as error:
             bad += 1
             click.echo(f"line {number}: {error}", err=True)
     if bad:
         raise InputError(f"{bad} of the lines could not be checked")
-    return coherent
+    return verdicts
 
 
 def _read(text: str) -> _Trace:
-    """JSON is never scored as prose, where it would pass as one faultless step."""
+    """Neither JSON nor a trace in a code fence is scored as it stands, where it would pass as one faultless step."""
+    text = fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
     if not _JSON_OPENING.match(text):
         return _Trace(steps=text)
     return _parse(f'{{"steps": {text}}}' if text.lstrip().startswith("[") else text)

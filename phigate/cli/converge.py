@@ -39,18 +39,20 @@ def command(file: BinaryIO, batch: bool, as_json: bool, method: "Method", exit_c
     if batch:
         # Loaded first, so that a missing model is not blamed on every line.
         (default_embedder if method == "opening" else default_models)()
-        lowest = _score_lines(file, method, as_json)
+        scores = _score_lines(file, method, as_json)
     else:
         outputs, result = _score(file.read(_MAX_BYTES + 1), method)
         click.echo(result.model_dump_json() if as_json else "\n".join(_report(outputs, result)))
-        lowest = result.score
-    if exit_code and lowest < THRESHOLD_STANDARD:
+        scores = [result.score]
+    if exit_code and not scores:
+        raise InputError("the batch is empty, so there is no verdict")
+    if exit_code and min(scores) < THRESHOLD_STANDARD:
         raise click.exceptions.Exit(1)
 
 
-def _score_lines(file: BinaryIO, method: "Method", as_json: bool) -> float:
-    """Prints each line's result, and returns the lowest score."""
-    failed, lowest = False, 1.0
+def _score_lines(file: BinaryIO, method: "Method", as_json: bool) -> list[float]:
+    """Prints each line's result, and returns the scores."""
+    failed, scores = False, []
     for number, line in _lines(file):
         try:
             _, result = _score(line, method)
@@ -58,11 +60,11 @@ def _score_lines(file: BinaryIO, method: "Method", as_json: bool) -> float:
             failed = True
             click.echo(f"line {number}: {error}", err=True)
         else:
-            lowest = min(lowest, result.score)
+            scores.append(result.score)
             click.echo(result.model_dump_json() if as_json else f"line {number}: {_summary(result)}")
     if failed:
         raise click.exceptions.Exit(2)
-    return lowest
+    return scores
 
 
 def _lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:

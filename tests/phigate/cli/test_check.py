@@ -42,6 +42,11 @@ def test_json_is_read_as_its_steps_and_not_as_prose(trace):
     assert ([step["text"] for step in report["steps"]], report["is_coherent"]) == (["Add.", "2 + 2 = 5"], False)
 
 
+@pytest.mark.parametrize("trace", ["So 2 + 2 = 5.", '{"steps": ["So 2 + 2 = 5."]}'])
+def test_a_trace_that_was_copied_with_its_code_fence_is_read(trace):
+    assert check(stdin=f"```json\r\n{trace}\r\n```\n").stdout == check(stdin=trace).stdout
+
+
 def test_the_verdict_sets_the_exit_status_when_asked_to():
     right, wrong = (json.dumps({"steps": [f"2 + 2 = {total}"]}) for total in (4, 5))
     assert [check("--exit-code", stdin=trace).exit_code for trace in (right, wrong)] == [0, 1]
@@ -74,8 +79,21 @@ def test_a_bad_line_in_a_batch_loses_no_other():
         ([], '{"steps": ["a"]}\n{"steps": ["b"]}', "use --batch"),
         ([], '{"step": ["a"]}', "steps: Field required"),
         ([], '{"steps": ["a",]}', "trailing comma"),
+        ([], '// saved by hand\n{"steps": ["a"]}', "Invalid JSON"),
+        (["--batch", "--exit-code"], "", "empty"),
     ],
-    ids=["empty", "utf-16", "huge", "nan", "format", "json lines", "misspelt key", "broken json"],
+    ids=[
+        "empty",
+        "utf-16",
+        "huge",
+        "nan",
+        "format",
+        "json lines",
+        "misspelt key",
+        "broken json",
+        "comment",
+        "empty batch",
+    ],
 )
 def test_bad_input_exits_2_and_names_the_cause(arguments, stdin, cause):
     result = check(*arguments, stdin=stdin)

@@ -66,3 +66,4 @@ def test_the_method_can_be_chosen():
 def test_the_verdict_sets_the_exit_status_when_asked_to():
     assert [converge(answers, "--exit-code").exit_code for answers in (AGREE, DISAGREE)] == [0, 1]
     assert converge(f"{DISAGREE}\n{AGREE}", "--exit-code", "--batch").exit_code == 1
+    assert converge("", "--exit-code", "--batch").exit_code == 2
