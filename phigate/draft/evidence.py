@@ -1,5 +1,6 @@
 """What tools' schemas and recorded calls say about each tool."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,7 @@ from phigate.replay.documents import JsonText
 from phigate.replay.layouts import holding
 
 _SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")
+_BUILT_IN = re.compile(r"(web_search|file_search|code_interpreter|image_generation|computer|mcp)(_\w+)?")
 _TYPE_NAMES = {str: "string", int: "number", float: "number", bool: "boolean", list: "array", dict: "object"}
 
 
@@ -74,12 +76,14 @@ class Evidence:
 
     def _add_schemas_in(self, document: JsonText) -> bool:
         try:
-            schemas = list(_schemas(document.load()))
+            schemas = list(_schemas(value := document.load()))
         except (InputError, RecursionError):
             return False
         for schema in schemas:
             self.add_schema(schema)
-        return bool(schemas)
+        # Such as {"type": "web_search"}, which the model's provider runs itself.
+        is_built_in = _BUILT_IN.fullmatch(str(_object(value).get("type"))) is not None
+        return bool(schemas) or is_built_in
 
     def _add_log(self, entries: list[Entry]) -> None:
         self.logs.append(entries)
@@ -113,7 +117,7 @@ def _schemas(value: Any) -> Iterator[dict[str, Any]]:
         is_described = value.get("type") in ("function", "custom") or value.keys() & {*_SCHEMA_KEYS, "description"}
         if isinstance(value.get("name"), str) and is_described and not value.keys() & {"world", "tools"}:
             yield value
-        elif value.get("type") in ("function", "custom") and isinstance(inner := value.get(value["type"]), dict):
+        elif isinstance(inner := value.get("function") or value.get("custom"), dict):
             yield from _schemas(inner | {"type": "function"})
         else:
             for key in ("tools", "functions", "result", "request", "body"):

@@ -41,7 +41,9 @@ class JsonText(NamedTuple):
 
     @property
     def hint(self) -> str:
-        """The end of the message for a line that is a remark."""
+        """The end of the message for a line that is a remark, or for what stands for an array that was cut off."""
+        if self.raw == b"[":
+            return "; the array that begins here has no end"
         is_remark = self.raw.lstrip().startswith((b"#", b"//", b"```"))
         return "; the file can hold no comments or Markdown fences" if is_remark else ""
 

@@ -55,7 +55,10 @@ def holding(document: JsonText) -> Holding | None:
         return "events" if InvalidEvent("", document.raw).world else None
     if isinstance(value, dict) and "world" in value and "messages" not in value:
         return "events"
-    if is_transcript_line(value) or spans.has_spans(value) or is_message(value) or _is_run(value):
+    try:
+        if is_transcript_line(value) or spans.has_spans(value) or _is_run(value):
+            return "runs"
+    except (InputError, RecursionError):
         return "runs"
     return "events" if isinstance(value, dict) and str(value.get("type")).lower() in EVENT_TYPES else None
 
@@ -102,7 +105,11 @@ def _runs(documents: Iterable[JsonText]) -> Iterator[Conversation | Entry]:
                 name = str(value.get("sessionId") or value.get("session_id") or "") or None
                 transcripts.setdefault(name, CodingSession(name)).add(value, document.line)
             elif spans.has_spans(value):
-                traced += spans.read_spans(value, document.line)
+                for span in spans.spans_in(value):
+                    try:
+                        traced.append(spans.read_span(span, document.line))
+                    except InputError as error:
+                        yield _bad(document.line, str(error))
             elif is_message(value):
                 # The messages of one array, or those on lines of their own, are one run.
                 if document.array != array:

@@ -7,6 +7,7 @@ gives its times, and the messages fill in the arguments and result that it may l
 import json
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from phigate.models.errors import InputError
@@ -49,17 +50,29 @@ def has_spans(value: Any) -> bool:
     return "resourceSpans" in value or ("attributes" in value and (is_printed or "traceId" in value))
 
 
-def read_spans(document: Data, line: int) -> list[Span]:
+def spans_in(document: Data) -> list[Any]:
     """Raises InputError."""
-    try:
-        if "resourceSpans" not in document:
-            return [_span(document, line)]
+    if "resourceSpans" not in document:
+        return [document]
+    with _explaining():
         scopes = [scope for resource in document["resourceSpans"] for scope in resource.get("scopeSpans", ())]
-        return [_span(span, line) for scope in scopes for span in scope.get("spans", ())]
+        return [span for scope in scopes for span in scope.get("spans", ())]
+
+
+def read_span(span: Any, line: int) -> Span:
+    """Raises InputError, as for messages that a limit on an attribute's length has cut."""
+    with _explaining():
+        return _span(span, line)
+
+
+@contextmanager
+def _explaining() -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"not spans as OpenTelemetry writes them ({type(error).__name__}: {error})") from None
+        raise InputError(f"not a span as OpenTelemetry writes it ({type(error).__name__}: {error})") from None
 
 
 def runs_of(spans: list[Span]) -> Iterator[Conversation]:

@@ -71,7 +71,8 @@ class CodingSession:
 
     def _answer(self, answer: Answered, record: Data) -> Answered:
         content = record["message"].get("content")
-        results = [block for block in content if isinstance(block, dict) and "tool_use_id" in block]
+        blocks = content if isinstance(content, list) else []
+        results = [block for block in blocks if isinstance(block, dict) and "tool_use_id" in block]
         block = next((block for block in results if block["tool_use_id"] == answer.id), None)
         if block is None:
             return answer

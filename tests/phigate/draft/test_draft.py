@@ -55,7 +55,7 @@ def draft(phigate):
 @pytest.mark.parametrize(
     "saved",
     [
-        [{"type": "function", "function": tool} for tool in SCHEMAS],
+        [{"type": "web_search"}, *({"type": "function", "function": tool} for tool in SCHEMAS)],
         {"tools": [{"type": "function", **tool} for tool in SCHEMAS]},
         {"result": {"tools": [{"name": tool["name"], "inputSchema": tool["parameters"]} for tool in SCHEMAS]}},
         [{"name": tool["name"], "input_schema": tool["parameters"]} for tool in SCHEMAS],

@@ -61,6 +61,28 @@ def test_a_tools_span_without_its_result_leaves_what_it_observes_unknown():
     assert (outcome.event.ok, outcome.event.incomplete) == (True, True)
 
 
+def test_a_span_whose_messages_were_cut_loses_no_other_of_its_batch():
+    (batch,) = recordings.otlp_tools_alone()
+    cut = {"traceId": "t", "attributes": [{"key": "gen_ai.input.messages", "value": {"stringValue": '[{"role'}}]}
+    batch["resourceSpans"][0]["scopeSpans"][0]["spans"].insert(0, cut)
+    error, *told = story(batch)
+    assert error.startswith("line 1: not a span") and told == STORY
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        {"type": "ai", "content": "", "tool_calls": "t"},
+        {"type": "user", "sessionId": "s", "message": {"role": "assistant", "tool_calls": 3}},
+        {"resourceSpans": 3},
+        {"messages": [{"role": 3}]},
+    ],
+)
+def test_a_broken_first_document_loses_no_other(broken):
+    error, *told = story(broken, *recordings.openai_chat())
+    assert error.startswith("line 1: ") and told == STORY
+
+
 def test_runs_with_no_id_are_worlds_of_their_own():
     run = recordings.openai_chat()[0]["messages"]
     assert {entry.event.world for entry in entries(run, run, {"messages": run})} == {"run-1", "run-2", "run-3"}
