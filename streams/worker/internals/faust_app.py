@@ -35,7 +35,11 @@ Batch = Callable[[], None]
 
 class _Listener(driver.ConsumerRebalanceListener):
     async def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
-        self._thread._ensure_consumer().pause(*assigned)
+        consumer = self._thread._ensure_consumer()
+        consumer.pause(*assigned)
+        # It fetches nothing. Without a position it would ask for one, and after a failover go on asking the old leader.
+        for place in assigned:
+            consumer.seek(place, 0)
         await super().on_partitions_assigned(assigned)
 
 
