@@ -6,7 +6,8 @@ import gc
 def tame_collector() -> None:
     """World state holds no cycles, so a collection only pauses decisions to look at it. Call it once, after imports.
 
-    Young objects are looked at often, so that each pause is short, and the whole heap seldom.
+    A batch of events makes tens of thousands of objects, which all end with its commit. So it takes more than that to
+    start a collection, and the whole heap is looked at once in 5 million.
     """
     gc.freeze()
-    gc.set_threshold(500, 1, 5_000)
+    gc.set_threshold(50_000, 1, 50)

@@ -9,6 +9,7 @@ to that drain, the world's other steps run again with the same results, and the 
 
 import logging
 from codecs import BOM_UTF8
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -104,6 +105,15 @@ class Driver:
             raise
         except Exception:
             return None  # `step` meets the same fault or finds the text unscored, and either is a block
+
+    def prepare(self, events: Iterable[Event | InvalidEvent]) -> None:
+        """Speeds up the steps of events that are about to come."""
+        try:
+            self.engine.prepare([event for event in events if not isinstance(event, InvalidEvent)])
+        except StateError:
+            raise
+        except Exception:
+            log.debug("an event could not be prepared, and will fail in its step")
 
     def step(
         self, event: Event | InvalidEvent, now: float, text: TextScores | None = None, raw: bytes | None = None

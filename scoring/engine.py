@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 from heapq import nsmallest
+from typing import cast, get_args
 
 import orjson
 
@@ -23,12 +24,14 @@ from phigate.scoring.state.policies import PAST_DEFAULTS, PastDefault
 from phigate.scoring.state.store import Change, DictStore, Readable, write
 from phigate.scoring.state.worlds import Worlds
 from phigate.scoring.world import idleness
+from phigate.scoring.world.history import IDS
 from phigate.scoring.world.world import World
 
 ADOPTING_AT_ONCE = 256
 """How many worlds take up a new default policy in its own step. The others do so at their next event or tick."""
 LOOKS_AT_ONCE = 500
 _UNSTORED_STEPS = 1_000
+_CONTROLS = frozenset(get_args(Control))
 
 
 class Engine:
@@ -56,6 +59,7 @@ class Engine:
         self._stored = stored
         self._partitioned = partitioned
         self._steps = 0
+        self._prepared: dict[int, tuple[Event, step.Identity]] = {}
         self._own_store = DictStore()
         self._store = self._own_store if store is None else store
         self._open()
@@ -90,6 +94,17 @@ class Engine:
             if seen is not None and seen.since >= now - self._policy_of(world).retention.ids:
                 return None
         return request
+
+    def prepare(self, events: list[Event]) -> None:
+        """Does the work on some events that does not depend on their turn. It changes no decision.
+
+        One kind of work on many events takes a fraction of the time, as its code stays in the processor's caches.
+        """
+        self._prepared = {id(event): (event, step.identify(event)) for event in events}
+        resident = self.worlds.resident
+        for event in events:
+            if (world := resident.get(event.world)) is not None:
+                world.table(IDS).peek(event.id)
 
     def step(self, event: Event, now: float, text: TextScores | None = None, raw: bytes | None = None) -> list[Output]:
         """Applies one event at the log's time. `raw` is its bytes, for the reject if it is refused.
@@ -233,7 +248,7 @@ class Engine:
             self._step_fleet(event, now, out)
         else:
             self._step_world(event, now, text, out, parked)
-        if isinstance(event, Control) and event.receipt:
+        if type(event) in _CONTROLS and cast(Control, event).receipt:
             world = self.worlds.get(event.world, self.fleet)
             if world.history.get(event.id) is not None:  # else it waits for a share
                 out.append(outputs.receipt(world, event.id))
@@ -297,17 +312,18 @@ class Engine:
         parked: shares.Parked | None = None,
     ) -> bool:
         """Returns False for a repeat, and for an event that has to wait for a share."""
-        if isinstance(event, HaltSwitch):
+        identity = (self._prepared.pop(id(event), None) or (event, step.identify(event)))[1]
+        if event.type in ("halt", "resume"):
             self.changing(self.fleet)
         if not (self._partitioned and (parked or shares.are_needed(world))):
             local = LocalCounts(partial(self._fleet_at, world.now))
-            return step.apply(world, event, text, FleetAccess(self.fleet, local), out)
+            return step.apply(world, event, identity, text, FleetAccess(self.fleet, local), out)
         post = shares.Post(world, self._operator_key, out)
         if shares.must_wait(world, event, post):
             return False
         counts = shares.SharedCounts(world, post, parked)
         try:
-            return step.apply(world, event, text, FleetAccess(self.fleet, counts), out)
+            return step.apply(world, event, identity, text, FleetAccess(self.fleet, counts), out)
         except shares.SharesNeeded as needed:
             counts.park(event, text, needed)
             return False

@@ -23,11 +23,27 @@ from phigate.scoring.world.world import World
 _UNSCORED = TextScores(error="no scores were supplied")
 
 
-@metered
-def apply(world: World, event: events.Event, text: TextScores | None, fleet: FleetAccess, out: list[Output]) -> bool:
-    """Applies an event to a world whose clock has moved. Returns False for a repeat."""
+Identity = tuple[bytes, str]
+"""An action's canonical bytes, and any event's digest."""
+
+
+def identify(event: events.Event) -> Identity:
+    """What tells a repeat from another event with the same id."""
     canonical = content(event)
-    digest = digest_of(canonical)
+    return bytes(memoryview(canonical)) if event.type == "action" else b"", digest_of(canonical)
+
+
+@metered
+def apply(
+    world: World,
+    event: events.Event,
+    identity: Identity,
+    text: TextScores | None,
+    fleet: FleetAccess,
+    out: list[Output],
+) -> bool:
+    """Applies an event to a world whose clock has moved. Returns False for a repeat."""
+    canonical, digest = identity
     if (seen := lifecycle.recall(world, event.id)) is not None:
         if seen.digest != digest:
             raise EventError(f"id: {event.id} was already used in {world.name} for other content")

@@ -100,11 +100,12 @@ class DiskStore:
         """Applies all the changes or none, in order."""
         self.check()
         batch, handles = rocksdict.WriteBatch(raw_mode=True), self._handles
+        put, delete = batch.put, batch.delete
         for key, value in changes:
             if value is None:
-                batch.delete(key, handles[table_of(key)])
+                delete(key, handles[table_of(key)])
             else:
-                batch.put(key, value, handles[table_of(key)])
+                put(key, value, handles[table_of(key)])
         batch.delete(_MARK % self._writes) if self._writes else batch.put(_MARK % 0, b"")
         batch.put(_MARK % (self._writes + 1), b"")
         try:

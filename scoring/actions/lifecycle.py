@@ -196,7 +196,7 @@ def decide(
         decided.text = proposal.text
         decided.deadline = action.deadline.timestamp() if action.deadline is not None else None
     if state is State.BLOCKED or (state is not State.DRY_RUN and _has_consequences(world, action)):
-        decided.content = bytes(memoryview(proposal.content))
+        decided.content = proposal.content
     world.history.remember(action.id, proposal.digest, world.now + lease, decided)
     out.append(Output("decisions", world.name, decided.decision))
     if state is State.BLOCKED and "ask" in judgement.decision:

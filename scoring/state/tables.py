@@ -17,6 +17,7 @@ orders a world's records by the minute in which they expire. A record with no ex
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from math import inf
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
@@ -44,6 +45,7 @@ _EXPIRY = "expiry"
 _COUNT = "count"
 _NOTHING = (FORMAT,)
 _BYTES_OF_A_MISS = 50
+_ordered_minute = lru_cache(maxsize=64)(ordered)
 
 
 class Expiry(NamedTuple):
@@ -64,7 +66,8 @@ class TableSpec(Generic[R]):
     name: str
     encode: Callable[[R], Sequence[Any]]
     decode: Callable[..., R]
-    expiry: Callable[[R], Expiry | None] | None = None
+    expiry: Callable[[R], tuple[float, Window] | None] | None = None
+    """An `Expiry`, or on a hot path the plain pair."""
     on_expiry: Callable[[Any, Any, R], None] | None = None
     """Called with the world, the key and the record when an expired record leaves the store, unless it was replaced."""
     indexes: Mapping[str, Callable[[R], Parts | None]] = field(default_factory=dict)
@@ -80,11 +83,12 @@ class TableSpec(Generic[R]):
 class Table(Generic[R]):
     """One world's records of one kind."""
 
-    __slots__ = ("_count", "_dirty", "_indexed", "_live", "_spec", "_tables")
+    __slots__ = ("_count", "_dirty", "_indexed", "_indexes", "_live", "_spec", "_tables")
 
     def __init__(self, spec: TableSpec[R], tables: "Tables") -> None:
         self._spec = spec
         self._tables = tables
+        self._indexes = [(f"{spec.name}/{index}", place_of) for index, place_of in spec.indexes.items()]
         self._live: dict[RecordKey, R | None] = {}
         self._indexed: dict[RecordKey, list[tuple[Any, ...]]] = {}
         """The index entries that the store has for each cached record. A record that it lacks is not here."""
@@ -202,10 +206,10 @@ class Table(Generic[R]):
             minute, window = expiry[0] // SWEEP_SECONDS, expiry[1]
             if minute < tables.first_minute[window]:
                 tables.first_minute[window] = minute
-            entries.append((tables.world, _EXPIRY, window, ordered(minute), spec.name, key))
-        for index, place_of in spec.indexes.items():
+            entries.append((tables.world, _EXPIRY, window, _ordered_minute(minute), spec.name, key))
+        for index, place_of in self._indexes:
             if (place := place_of(record)) is not None:
-                entries.append((tables.world, f"{spec.name}/{index}", *place, key))
+                entries.append((tables.world, index, *place, key))
         return entries
 
     def _range(self, keys: tuple[bytes, bytes], reverse: bool) -> Iterator[tuple[bytes, bytes]]:
@@ -254,9 +258,10 @@ class Tables:
 
     def table(self, spec: TableSpec[R]) -> Table[R]:
         """The world's records of one kind."""
-        if spec not in self._by_spec:
-            self._by_spec[spec] = Table(spec, self)
-        return self._by_spec[spec]
+        try:
+            return self._by_spec[spec]
+        except KeyError:
+            return self._by_spec.setdefault(spec, Table(spec, self))
 
     def retain(self, retention: Retention) -> None:
         """Takes the windows of a policy."""

@@ -8,7 +8,7 @@ import orjson
 
 from phigate.models.text import TextScores
 from phigate.scoring.state.encoding import ordered, to_bytes
-from phigate.scoring.state.tables import Expiry, Tables, TableSpec
+from phigate.scoring.state.tables import Tables, TableSpec
 from phigate.scoring.world.undo import UndoLog
 
 
@@ -59,7 +59,7 @@ IDS = TableSpec[Seen](
     "id",
     Seen.row,
     _seen,
-    expiry=lambda seen: Expiry(seen.since, "ids"),
+    expiry=lambda seen: (seen.since, "ids"),
     indexes={"step": lambda seen: seen.decided and (ordered(seen.decided.step),)},
 )
 

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from phigate.models.events import TRUNK
 from phigate.models.policy.model import Policy
-from phigate.scoring.state.tables import Expiry, Tables, TableSpec
+from phigate.scoring.state.tables import Tables, TableSpec, Window
 
 
 @dataclass(slots=True)
@@ -40,9 +40,9 @@ class StoredSession:
             self.spent_on[code] = self.spent_on.get(code, 0.0) + part
         self.spent, self.spent_at = unrefilled + charge, now
 
-    def expiry(self) -> Expiry:
+    def expiry(self) -> tuple[float, Window]:
         """It is forgotten some time after its last use."""
-        return Expiry(self.active, "closed_sessions" if self.closed else "idle_sessions")
+        return self.active, "closed_sessions" if self.closed else "idle_sessions"
 
 
 _row = attrgetter(*(it.name for it in fields(StoredSession)))

@@ -89,7 +89,9 @@ class Sequencer:
 
     def feed(self, records: Iterable[Record], next_offset: int) -> None:
         # Parsing all of them first is quicker than taking turns with the engine for the processor's caches.
-        self._intake.extend([_Parsed(record, _parse(record)) for record in records])
+        parsed = [_Parsed(record, _parse(record)) for record in records]
+        self._driver.prepare([event for _, event in parsed])
+        self._intake.extend(parsed)
         self.next_offset = next_offset
         self._advance()
 

@@ -126,6 +126,16 @@ def test_another_process_with_other_hashes_gives_the_same_bytes():
     assert other.decode().strip() == fingerprint()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_preparing_events_changes_no_output_and_no_record(seed):
+    plain, prepared, log = new_engine(seed), new_engine(seed), list(busy_log(seed, 200))
+    for number, (event, now) in enumerate(log):
+        if number % 30 == 0:
+            prepared.prepare([coming for coming, _ in log[number : number + 20]])
+        assert prepared.step(event, now) == plain.step(event, now)
+    assert list(prepared.dump()) == list(plain.dump())
+
+
 def test_a_newer_format_is_refused():
     with pytest.raises(StateError, match="has format 3, and this release reads up to 2"):
         Engine().load(b'["w","world"]', b"[3,0,0,0,null]")
