@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import signal
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,7 +22,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-def _data_option(**settings: Any) -> Any:
+def _data_option(**settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return click.option("--data", type=_FOLDER, metavar="DIR", **settings)
 
 
@@ -136,7 +136,7 @@ def print_log(default: Path, data: Path | None) -> None:
 @click.option("--partitions", type=click.IntRange(1, 10_000), help="For new topics; fixed from then on.  [default: 6]")
 @click.option("--replication", type=click.IntRange(1, 100), help="For new topics.  [default: 3, or all the brokers]")
 @click.pass_obj
-def migrate(default: Path, data: Path | None, connection: "Connection", **shape: int | None) -> None:
+def migrate(default: Path, /, data: Path | None, connection: "Connection", **shape: int | None) -> None:
     """Move the state of a stopped gate to a new Kafka fleet. Start the workers afterwards.
 
     The folder cannot be served again. If the move is cut short, run it again.

@@ -15,7 +15,7 @@ from phigate.models.messages import Alert, CoherenceUpdate, Decision, Message, R
 
 M = TypeVar("M", bound=Message)
 
-MESSAGES: dict[Topic, type[Message]] = {
+MESSAGES: dict[str, type[Message]] = {
     "decisions": Decision,
     "coherence": CoherenceUpdate,
     "alerts": Alert,
@@ -24,7 +24,7 @@ MESSAGES: dict[Topic, type[Message]] = {
 _READ_AHEAD = 256
 
 
-def read_message(topic: Topic, body: bytes) -> Message | None:
+def read_message(topic: str, body: bytes) -> Message | None:
     try:
         return MESSAGES[topic].model_validate_json(body)
     except ValidationError:
@@ -38,7 +38,7 @@ class Copies:
     def __init__(self) -> None:
         self._seen: LRUCache[Hashable, bool] = LRUCache(REMEMBERED)
 
-    def first(self, topic: Topic, body: bytes) -> Message | None:
+    def first(self, topic: str, body: bytes) -> Message | None:
         """The message, unless it was seen before or cannot be read."""
         message = read_message(topic, body)
         if isinstance(message, Decision) and not message.dry_run:

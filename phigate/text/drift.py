@@ -58,7 +58,8 @@ class StaticEmbedder:
                 self._vectors[word] = (vector - self._common @ vector @ self._common) * self._weights[word]
             self._is_known[new] = True
         sums = np.array([self._vectors[ids].sum(axis=0) for ids in tokens], np.float32).reshape(-1, DIMENSIONS)
-        return sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), np.float32(1e-9))
+        sums /= np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), np.float32(1e-9))
+        return sums
 
     def _alone(self, words: NDArray[np.int_]) -> NDArray[np.float32]:
         return self._encoder.encode([(self._start, word, self._end) for word in words.tolist()])

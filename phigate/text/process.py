@@ -41,8 +41,8 @@ class TextProcess:
                 assert process.stdin
                 batch = number, thread, [tuple(request) for request in requests]
                 process.stdin.write(orjson.dumps(batch, option=orjson.OPT_APPEND_NEWLINE))
-                reply = self._replies[number] = asyncio.get_running_loop().create_future()
-                return await reply
+                self._replies[number] = asyncio.get_running_loop().create_future()
+                return await self._replies[number]
         except Exception as error:
             self._discard(process)
             log.error("the text scorer failed", extra={"error": repr(error)})

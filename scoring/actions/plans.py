@@ -25,7 +25,12 @@ _BEFORE_THE_PLAN = ("coherenceScore", "worldState", "coherence", "band")
 def decide(world: World, fleet: FleetAccess, plan: Plan, digest: str, out: list[Output]) -> None:
     """Publishes and keeps the plan's decision, and changes nothing else. Raises SharesNeeded."""
     rehearsal, steps = fleet._replace(counts=RehearsedCounts(fleet.counts)), []
-    shared = {"world": plan.world, "session": plan.session, "agent": plan.agent, "context": plan.context}
+    shared: dict[str, Any] = {
+        "world": plan.world,
+        "session": plan.session,
+        "agent": plan.agent,
+        "context": plan.context,
+    }
     with savepoint(world):
         for number, step in enumerate(plan.steps, 1):
             world.step += 1

@@ -127,8 +127,9 @@ class Post:
         self._out.append(Output("events", to, encode_event(signing.seal(share, self._key) if self._key else share)))
 
     def request(self, event_id: str, request: Request) -> None:
-        asked = _tallied(request.demand) | {"world": self._world.name, "event": event_id, "hold": request.hold}
-        self.send(HOME + request.demand.rule, request.ticket, ShareRequest(op="request", **asked))
+        demand, world = request.demand, self._world.name
+        body = ShareRequest(op="request", world=world, event=event_id, hold=request.hold, **_tallied(demand))
+        self.send(HOME + demand.rule, request.ticket, body)
 
     def update(self, ticket: str, demand: Demand, version: int, *, counts: bool) -> None:
         self.send(
@@ -254,7 +255,7 @@ def serve(home: World, share: Share, body: ShareRequest | ShareUpdate, post: Pos
             ticket = ticket._replace(answer=(found := tallies.level(memory, demand)))
             if body.hold is not None and found.admits(demand):
                 ticket = ticket._replace(place=tallies.add(memory, demand, name, home.now + body.hold), counts=True)
-        answer = {"total": str(found.total), "free_at": found.free_at, "overflowed": found.overflowed}
+        answer: dict[str, Any] = {"total": str(found.total), "free_at": found.free_at, "overflowed": found.overflowed}
         post.send(body.world, name, ShareAnswer(op="answer", event=body.event, **answer))
     elif body.version > ticket.version:
         if body.counts and ticket.place is None:

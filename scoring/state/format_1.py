@@ -15,7 +15,7 @@ from phigate.scoring.actions.lifecycle import State
 from phigate.scoring.state import policies, records
 from phigate.scoring.state.encoding import EVERYTHING, FORMAT, encode, fields_of, span
 from phigate.scoring.state.store import Change, Readable
-from phigate.scoring.state.tables import Tables
+from phigate.scoring.state.tables import Tables, TableSpec
 from phigate.scoring.state.worlds import Worlds
 from phigate.scoring.world.history import IDS
 from phigate.scoring.world.sessions import AGENTS, SESSIONS
@@ -24,7 +24,7 @@ from phigate.scoring.world.world import World
 
 _FORMAT_1 = b"[1,"
 _RECORDS_AT_ONCE = 2_000
-_TABLES = {spec.name: spec for spec in (IDS, SESSIONS, AGENTS)}
+_TABLES: dict[str, TableSpec[Any]] = {spec.name: spec for spec in (IDS, SESSIONS, AGENTS)}
 
 
 def upgrade(store: Readable, first_policy: Policy) -> Iterator[list[Change]]:

@@ -60,7 +60,7 @@ IDS = TableSpec[Seen](
     Seen.row,
     _seen,
     expiry=lambda seen: (seen.since, "ids"),
-    indexes={"step": lambda seen: seen.decided and (ordered(seen.decided.step),)},
+    indexes={"step": lambda seen: (ordered(seen.decided.step),) if seen.decided else None},
 )
 
 
@@ -79,7 +79,7 @@ class History:
     def action(self, action_id: str) -> Decided | None:
         """The latest decision on an action."""
         seen = self.get(action_id)
-        return seen and seen.decided
+        return None if seen is None else seen.decided
 
     def latest(self) -> Iterator[Decided]:
         """The decisions, newest first."""

@@ -241,7 +241,7 @@ class UndoLog:
         terms, writer = undo.edges[edge]
         while (earlier := self.get(writer)) is not None and earlier.failed:
             terms, writer = earlier.edges[edge]
-        return terms, earlier and writer
+        return terms, None if earlier is None else writer
 
     def doubtful_writers(self, edge: Edge, writer: int | None) -> Iterator[tuple[Undo, Terms | None]]:
         """The actions in doubt at the top of an edge's chain, newest first, each with the edge as it found it."""

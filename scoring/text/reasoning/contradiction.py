@@ -64,7 +64,8 @@ class _PairReader:
         self._models = trace.models
         self._allowance = min(_MOST, max(_LEAST, _EACH * len(trace.statements)))
         self._clauses = [*_given(trace), *(clause for each in trace.statements for clause in read_clauses(each))]
-        self._least_cosine = float(np.interp(len(self._clauses), *zip(_SHORT, _LONG, strict=True)))
+        lengths, least_cosines = zip(_SHORT, _LONG, strict=True)
+        self._least_cosine = float(np.interp(len(self._clauses), lengths, least_cosines))
         self._is_about_code = trace.is_about_code
         self._is_short = len(self._clauses) <= 2 * _SHORT[0]
 
@@ -81,8 +82,9 @@ class _PairReader:
         for at in np.argsort(-cosines, kind="stable"):
             if cosines[at] < self._least_cosine or self._allowance <= 0:
                 return
-            if not self._is_about_code or _clash_in_code(*pairs[at], cosines[at]):
-                yield pairs[at]
+            earlier, later = pairs[at]
+            if not self._is_about_code or _clash_in_code(earlier, later, cosines[at]):
+                yield earlier, later
 
     def is_exploring(self, clause: Assertion) -> bool:
         """A long thought about code walks through cases and states. A reversal there matters once it is acted on."""

@@ -52,7 +52,8 @@ class Table(faust.Table):  # type: ignore[type-arg]
         """Faust would send a changelog record of its own, outside the fenced commit."""
         raise TypeError(f"only a commit changes the table {self.name}")
 
-    on_key_del = on_key_set
+    def on_key_del(self, key: Any) -> NoReturn:
+        self.on_key_set(key)
 
 
 class _Recovery(Recovery):
@@ -91,8 +92,8 @@ class StateTables:
         self._stores: dict[str, Any] = {}
         for name, meaning in TABLES.items():
             table = app.Table(name, help=meaning, changelog_topic=topic)
-            self._stores[name] = store = table.data
-            store.key_serializer = store.value_serializer = "raw"
+            self._stores[name] = table.data
+            self._stores[name].key_serializer = self._stores[name].value_serializer = "raw"
         try:
             self.folder, self._lock = _free_subfolder(folder)
         except OSError as error:
