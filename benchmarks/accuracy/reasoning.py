@@ -23,6 +23,14 @@ Analyze = Callable[..., Any]
 
 # cot-coherence 0.2.0, as measured by `--peer`.
 PEER = {
+    "Coding thoughts with any flag": "31.7%",
+    "Coding thoughts with a high or critical flag": "27.5%",
+    "Coding thoughts over 1,000 characters with any flag": "96.1%",
+    "Coding thoughts over 1,000 characters with a high or critical flag": "92.3%",
+    "Coding thoughts called incoherent": "2.9%",
+    "A low score marks a command that fails, AUROC": "0.44",
+    "Short traces that go against their own facts, called incoherent": "0 of 24",
+    "Short sound traces called incoherent": "0 of 24",
     "Planted premise abandonment is named": "0.33",
     "Planted conclusion drift is named": "0.32",
     "Planted confidence inflation is named": "0.01",
@@ -36,7 +44,7 @@ PEER = {
     "The same, multistep arithmetic": "0.73",
     "The same, tracking shuffled objects": "0.49",
     "The same, word sorting": "0.66",
-    "Real agents' thoughts below 0.7": "0 of 84",
+    "Support agents' thoughts called incoherent": "0 of 84",
 }
 
 
