@@ -30,6 +30,8 @@ class Context:
     data: Path
     counters: Counter[str]
     on_published: Listener
+    taking_over: set[int] = field(default_factory=set)
+    """The partitions that the group has just made active here, and that do not decide yet."""
     one_suspect: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Held while an event is stepped alone, so that its crash is not blamed on another partition's event too."""
 

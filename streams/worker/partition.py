@@ -24,6 +24,7 @@ WIND_DOWN_SECONDS = 10.0
 KEEP_TABLES_SECONDS = 3600.0
 # A disk that damages the rebuilt tables this soon is not worth another try.
 _REBUILD_SECONDS = 600.0
+_GIVE_WAY_SECONDS = 5.0
 
 
 class Partition:
@@ -46,6 +47,7 @@ class Partition:
     def assume(self, role: Role) -> None:
         if role != self.role:
             self.role = role
+            (self._context.taking_over.add if role == "active" else self._context.taking_over.discard)(self._number)
             self._role_changed.set()
 
     async def stop(self) -> None:
@@ -95,6 +97,7 @@ class Partition:
         if task.engine.policy_version is None and (policy := await context.shared_settings.file_policy()):
             task.seed(policy)
         self.task = task
+        context.taking_over.discard(self._number)
         context.counters["recoveries"] += 1
         facts = {"partition": self._number, "records": replica.records_read}
         log.info("took a partition", extra={**facts, "seconds": round(time.monotonic() - started, 2)})
@@ -102,14 +105,22 @@ class Partition:
         replica.engine, self.position = task.engine, task.checkpoint.first_unapplied
 
     async def _follow(self) -> None:
+        await self._give_way()
         await self.replica.open()
         await self.replica.follow()
 
     async def _rest(self) -> None:
+        await self._give_way()
         self.replica.close()
         await asyncio.sleep(KEEP_TABLES_SECONDS)
         self.replica.erase()
         await self._role_changed.wait()
+
+    async def _give_way(self) -> None:
+        """RocksDB holds the interpreter's lock while it opens or closes, so takeovers go first."""
+        deadline = time.monotonic() + _GIVE_WAY_SECONDS
+        while self._context.taking_over and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
 
     def _rebuild(self, damage: DamagedStore) -> None:
         if self._damaged_at is not None and time.monotonic() - self._damaged_at < _REBUILD_SECONDS:
