@@ -80,13 +80,12 @@ def throughput(beside, events, worlds, rounds):
             rig, traffic = new_rig(partitions=4), guarded_calls(at_random(worlds))
             worker = rig.start("worker", "--session-timeout", 60, checkout=checkout).wait_ready()
             rig.send(itertools.islice(traffic, events // 30 * 3))
-            rig.catch_up()
+            rig.wait_for_decisions(events // 30)
             (process := psutil.Process(worker.process.pid)).suspend()
             rig.send(itertools.islice(traffic, events))
             started, cpu = time.monotonic(), cpu_seconds(worker)
             process.resume()
-            while metrics(worker)["phigate_events_total"] < events + events // 30 * 3:
-                time.sleep(0.1)
+            rig.wait_for_decisions(events // 30 + events // 3)
             samples[name].append((events / (time.monotonic() - started), (cpu_seconds(worker) - cpu) / events * 1e6))
             rig.stop()
     for name, measured in samples.items():

@@ -112,6 +112,16 @@ class Rig:
         for world in {partition_of(f"world-{n}", self.partitions): f"world-{n}" for n in range(99)}.values():
             self.decide(world)
 
+    def wait_for_decisions(self, count):
+        """Asks only the broker, so that the worker pays nothing for being watched."""
+
+        async def wait(cluster, topic):
+            places = [(topic, number) for number in range(self.partitions)]
+            while sum([await cluster.end_offset(place, "read") for place in places]) < count:  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+
+        self._on_cluster(wait, self.topics.names.decisions)
+
     def stop(self):
         for worker in self.workers:
             worker.kill()
