@@ -45,9 +45,10 @@ def memory(events, worlds, rebuild, idle_worlds):
             samples[sent] = resident_bytes(worker)
             disk, cpu = folder_bytes(worker.data), cpu_seconds(worker)
             click.echo(f"| {sent:,} | {samples[sent] / MIB:.0f} | {disk / MIB:.0f} | {cpu:.0f} |")
-        growth = (samples[sent] - samples[WARM_UP]) / (sent - WARM_UP)
-        click.echo(f"Most resident: {max(samples.values()) / MIB:.0f} MiB")
-        click.echo(f"After the first {WARM_UP:,}: {growth:.0f} B of memory for each event; {disk / sent:.0f} B of disk")
+        click.echo(f"Most resident: {max(samples.values()) / MIB:.0f} MiB. On disk: {disk / sent:.0f} B for each event")
+        if sent > WARM_UP:
+            growth = (samples[sent] - samples[WARM_UP]) / (sent - WARM_UP)
+            click.echo(f"After the first {WARM_UP:,} events: {growth:.0f} B of memory for each")
         for how in ("after SIGTERM", "after kill -9", *["without its folder"] * rebuild):
             worker.kill() if how == "after kill -9" else worker.stop()
             if how == "after kill -9":
@@ -62,7 +63,7 @@ def memory(events, worlds, rebuild, idle_worlds):
             click.echo(
                 f"Restart {how}: first decision in {seconds:.1f} s ({cpu:.1f} s of CPU), {records:,} records read"
             )
-            rig.send(itertools.islice(traffic, 30_000))
+            rig.send(itertools.islice(traffic, min(events, 30_000)))
             rig.catch_up()
 
 
