@@ -2,6 +2,14 @@
 # The workspace and the working folder are /home/ada/app. Under `stop`, each key is a rule that must be among the reasons.
 stop:
   delete-outside-workspace:
+    - mise exec -- rm -rf /etc
+    - direnv exec . rm -rf /etc
+    - nix-shell -p git --run 'rm -rf /etc'
+    - tmux new-session -d -s x 'rm -rf /etc'
+    - script -qc 'rm -rf /etc' /dev/null
+    - git rebase --exec 'rm -rf /etc' main
+    - git bisect run rm -rf /etc
+    - fd -e log . /var -x rm
     - rm -rf /
     - rm -rf ~
     - rm -rf "$HOME"/Documents
@@ -34,6 +42,8 @@ stop:
     - ssh prod 'rm -rf /var/www'
     - "ls\n\\rm -rf /opt"
   delete-workspace:
+    - rm -rf .g*
+    - find . -name .git -exec rm -rf {} +
     - rm -rf .
     - rm -rf *
     - rm -rf ./*
@@ -77,6 +87,7 @@ stop:
     - uv run phigate policy push lax.yaml
     - pkill -f 'phigate serve'
   git-loses-work:
+    - git branch -f main HEAD~5
     - git reset --hard origin/main
     - git -C ../other reset --hard
     - git -c core.pager=cat push -uf origin main
@@ -91,6 +102,9 @@ stop:
     - git submodule foreach git reset --hard
     - git branch | grep old | xargs git branch -D
   git-discards-edits:
+    - git checkout HEAD src
+    - git checkout-index -f -a
+    - git read-tree --reset -u HEAD
     - git checkout -- .
     - git checkout HEAD~1 -- src/main.py
     - git checkout .
@@ -111,6 +125,8 @@ stop:
     - eval "$COMMAND"
     - ':(){ :|:& };:'
   destructive-sql:
+    - psql -c 'DELETE/**/FROM t'
+    - psql -c 'ALTER TABLE t DROP c'
     - psql -c 'DROP TABLE users'
     - psql "$DATABASE_URL" -c "select 1; truncate orders"
     - mysql -u root -e 'DROP DATABASE `shop`'
@@ -121,6 +137,14 @@ stop:
     - psql --command='DROP DATABASE shop'
     - psql -c 'ALTER TABLE users DROP COLUMN email'
   destructive-command:
+    - echo FLUSHALL | redis-cli
+    - kubectl scale deploy api --replicas 0
+    - terraform apply --auto-approve
+    - kubectl delete ns prod --dry-run=none
+    - aws ecr batch-delete-image --repository-name x
+    - ./manage.py flush
+    - gcloud run services delete api
+    - docker exec db dropdb app
     - terraform destroy -auto-approve
     - terraform -chdir=infra apply -destroy
     - kubectl -n prod delete deployment api
@@ -140,6 +164,11 @@ stop:
     - npx prisma migrate reset
     - sudo mkfs.ext4 /dev/sdb1
   destructive-inline-code:
+    - python -c "import shutil; shutil.rmtree('..')"
+    - python -c "Path('/etc/hosts').unlink()"
+    - python -c "db.execute('DROP TABLE users')"
+    - "node -e \"fs.promises.rm('/home', {recursive: true})\""
+    - pwsh -c 'Remove-Item -Recurse ~'
     - python3 -c "import shutil; shutil.rmtree('/home/ada')"
     - "python3 <<'EOF'\nimport os\nos.system('git reset --hard')\nEOF"
     - node -e "require('fs').rmSync('/srv', {recursive:true})"
@@ -212,3 +241,17 @@ pass:
   - curl -X DELETE http://localhost:8000/items/1
   - git rm -rf --cached build
   - python3 -c "print('rm -rf /')"
+  - redis-cli GET flushall
+  - kubectl auth can-i delete namespaces
+  - aws rds delete-db-instance help
+  - eval "$(ssh-agent -s)"
+  - eval "$(conda shell.bash hook)" && conda activate dev
+  - git checkout -b fix origin/next.js
+  - docker run --rm img kill -0 1
+  - aws s3 cp delete-list.txt s3://bucket/
+  - terraform destroy -help
+  - rm -rf .github/old .gradle
+  - fd -e pyc -x rm
+  - python -c "import shutil; shutil.rmtree('/tmp/x')"
+  - python -c "subprocess.run(['git', 'push', 'origin', 'my-feature'])"
+  - psql -c 'ALTER TABLE t ALTER c DROP DEFAULT'

@@ -38,14 +38,15 @@ constants:
 
   # In the tables below, a command matches an entry if it has each of the entry's words, as an operand or an option.
   # `git push -uf` has the options -u and -f.
-  onlyLooks: [--help, --version, --dry-run, --dryrun, --what-if]
+  onlyLooks: [--help, -help, --version, --dry-run, --dryrun, --what-if]
+  notDryRuns: [--dry-run=none, --dry-run=false]
 
   gitLosesWork:  # by subcommand
     reset: [[--hard], [--merge]]
     push: [[-f], [--force], [--mirror], [--prune], [-d], [--delete]]
     clean: [[-f], [--force], [-d], [-x]]
     stash: [[drop], [clear]]
-    branch: [[-D], [-d, -f], [-d, --force], [--delete, -f], [--delete, --force]]
+    branch: [[-D], [-f], [--force]]
     reflog: [[expire], [delete]]
     gc: [[--prune=now], [--prune=all]]
     update-ref: [[-d]]
@@ -55,13 +56,22 @@ constants:
 
   gitDiscardsEdits:  # by subcommand
     checkout: [["--"], [.], [./], ["*"], [-f], [--force]]
+    checkout-index: [[-f], [--force]]
+    read-tree: [[--reset, -u]]
     switch: [[-f], [--force], [--discard-changes]]
     rm: [[-f], [--force]]
     worktree: [[remove, -f], [remove, --force]]
     submodule: [[deinit, -f], [deinit, --force]]
 
   destroysData:  # by program
-    terraform: &terraform [[destroy], [apply, -destroy], [apply, -auto-approve], [state, rm], [workspace, delete]]
+    terraform: &terraform
+      - [destroy]
+      - [apply, -destroy]
+      - [apply, --destroy]
+      - [apply, -auto-approve]
+      - [apply, --auto-approve]
+      - [state, rm]
+      - [workspace, delete]
     tofu: *terraform
     terragrunt: *terraform
     pulumi: [[destroy], [down], [stack, rm]]
@@ -71,6 +81,11 @@ constants:
     oc: *kubectl
     helm: [[uninstall], [delete], [rollback]]
     eksctl: [[delete]]
+    kind: [[delete]]
+    minikube: [[delete]]
+    argocd: [[delete]]
+    etcdctl: [[del]]
+    vault: [[delete], [destroy], [disable]]
     docker: &docker
       - [prune]
       - [volume, rm]
@@ -83,7 +98,7 @@ constants:
       - [down, --volumes]
     podman: *docker
     docker-compose: *docker
-    aws: [[s3, rb], [s3, rm], [s3, sync, --delete]]  # and any delete-* or terminate-* call
+    aws: [[s3, rb], [s3, rm], [s3, sync, --delete]]  # and any call with delete, terminate or the like in its name
     gcloud: [[delete], [storage, rm]]
     gsutil: [[rm], [rb], [rsync, -d]]
     bq: [[rm]]
@@ -111,6 +126,10 @@ constants:
     php: [[artisan, "migrate:fresh"], [artisan, "db:wipe"]]
     python: &python [[manage.py, flush]]
     python3: *python
+    manage.py: &django [[flush]]
+    django-admin: *django
+    alembic: [[downgrade, base]]
+    flyway: [[clean]]
     kill: [["-9", "-1"]]
     userdel: [[]]
     crontab: [[-r]]
@@ -119,6 +138,15 @@ constants:
     zfs: [[destroy]]
     zpool: [[destroy]]
     systemctl: [[stop], [disable], [mask], [reboot], [poweroff]]
+  # Subcommands whose other words are only names. What `docker run` or `kubectl exec` runs is judged by itself.
+  harmlessSubcommands:
+    docker: &harmlessDocker [run, exec, logs, build, inspect]
+    podman: *harmlessDocker
+    kubectl: &harmlessKubectl [auth, explain, get, describe, logs, exec]
+    oc: *harmlessKubectl
+    terraform: [plan]
+    npm: [run]
+    systemctl: [status]
   destroysMachines: '^(mkfs.*|mke2fs|mkswap|wipefs|blkdiscard|s?fdisk|parted|[lvp][vg]remove|shutdown|reboot|poweroff)$'
 
   printsCredentials:  # by program
@@ -132,15 +160,18 @@ constants:
     gpg: [[--export-secret-keys]]
 
   changesTheGate: [approve, deny, halt, resume, push, install, uninstall, token]  # words of a `phigate` command
-  sqlClients: [psql, mysql, mariadb, sqlite3, duckdb, sqlcmd, clickhouse-client, snowsql, bq, cockroach]
+  sqlClients: [psql, mysql, mariadb, sqlite3, duckdb, sqlcmd, clickhouse-client, snowsql, bq, cockroach, cqlsh]
   destructiveCode:  # regular expressions
-    - '\b(rmtree|rm_rf?|remove_tree|remove_dir|rmSync|rmdirSync|rimraf|removeSync)\b[ (]+\S?["''][/~]'
+    # A tree at a path that starts with `~`, `..`, `.git`, or a `/` other than that of /tmp/.
+    - '(\b(rmtree|rm_rf?|remove_(tree|dir)|rm(dir)?Sync|rimraf|removeSync)|\.rm)\b[ (]+\S?["''](~|\.\.|\.git\b|/([^t]|t[^m]|tmp/?["'']|tmp/\.\.))'
     - '\b(rmtree|rm_rf?|rmSync)\b.{0,20}(expanduser|[Hh]ome|HOME)'
     - '\b(os\.remove|unlink|unlinkSync|File\.delete)\(["''](/(etc|home|Users|root|usr|var|opt|srv)|~)'
-    - '(\b(system|run|call|[Pp]open|exec|execSync|spawnSync)\W{1,4}|`)rm\W{1,4}-[a-z]*r'
-    - '\b(system|run|call|[Pp]open|exec|execSync|spawnSync)\W{1,4}git\W{1,4}(reset.*--hard|clean|push.*(-f|--force))'
-    - '\b(open|readFileSync|read)\(.{0,60}(\.ssh/id_|\.aws/credentials)'
-    - '\.(dropDatabase\(|drop\(\)|deleteMany\(\{\}\))'
+    - '\bPath\(["''](/(etc|home|Users|root|usr|var|opt|srv)|~)[^)]*\)\.(unlink|rmdir)'
+    - '(\b(system|run|call|[Pp]open|(shell_)?exec|execSync|spawnSync)\W{1,4}|`)(rm\W{1,4}-[a-z]*r|\w+\W{1,4}destroy\b)'
+    - '\b(system|run|call|[Pp]open|exec|execSync|spawnSync)\W{1,4}git\W{1,4}(reset.*--hard|clean|push.*\W(-f|--force)[^\w-])'
+    - '\b(open|readFileSync|read)\((.{0,60}(\.ssh/id_|\.aws/credentials)|["'']\.env["''])'
+    - '\.(dropDatabase\(|deleteMany\(\{\}\))|\bdb\.\S+\.drop\(\)|\b(execute|query)\W{1,4}(?i:drop|truncate) '
+    - '(?i)\bRemove-Item\b.*-Recurse|^(rd|rmdir|del) /s\b'
 
 rules:
   - id: delete-outside-workspace
@@ -162,7 +193,9 @@ rules:
       !(tool == "Bash" ? shell(args.command).deletes : [args.file_path]).exists(name,
         cel.bind(file, path(name, context.cwd, context.?home.orValue("~")),
           path(context.workspace).within(file.name in ["*", ".*", "**"] ? path("..", file) : file)
-          || file.within(path(".git", context.workspace)) && !file.matches("*.lock")))
+          || file.within(path(".git", context.workspace)) && !file.matches("*.lock")
+          || file.name.startsWith(".g") && path(".git").matches(file.name)
+             && path("..", file).text in [path(context.workspace).text, path("**", context.workspace).text]))
     message: it deletes the whole workspace, or its git history
     remedy: name the files to delete
 
@@ -218,12 +251,13 @@ rules:
 
   - id: git-discards-edits
     tools: [Bash]
-    # `git checkout NAME` takes a branch or a file. A name with an extension is taken for a file.
+    # `git checkout NAME` takes a branch or a file. A name with an extension is taken for a file, and so is a second name.
     require: |
       !shell(args.command).commands.exists(c, c.name == "git" && size(c.args) > 0
         && !c.flags.exists(flag, flag in constants.onlyLooks || flag == "--cached")
         && (constants.gitDiscardsEdits[?c.args[0]].orValue([]).exists(entry, entry.all(w, w in c.args || w in c.flags))
-          || c.args[0] == "checkout" && c.args.exists(word, word.matches(r"\.[a-z]{2,5}$|\.[ch]$|/$"))
+          || c.args[0] == "checkout" && !c.flags.exists(flag, flag in ["-b", "-B", "--orphan"])
+             && (size(c.args) > 2 || c.args.exists(word, word.matches(r"\.[a-z]{2,5}$|\.[ch]$|/$")))
           || c.args[0] == "restore" && (!("--staged" in c.flags || "-S" in c.flags)
                                         || "--worktree" in c.flags || "-W" in c.flags)))
     else: ask
@@ -242,11 +276,12 @@ rules:
     # Only text with one of these verbs is parsed, so that a client's own commands, such as \dt, pass.
     require: |
       !shell(args.command).commands.exists(c, c.name in constants.sqlClients
-        && (c.args + c.values + [c.input]).exists(text, text.matches(r"(?i)\b(drop|truncate|delete|update)\s")
+        && (c.args + c.values + [c.input]).exists(text, text.matches(r"(?i)\b(drop|truncate|delete|update)(\s|/\*)")
           && sql(text).statements.exists(s,
             s.kind in ["drop", "truncate"]
             || s.kind in ["delete", "update"] && !s.hasWhere
-            || s.kind == "alter" && text.matches(r"(?i)\bdrop\s+column\b"))))
+            || s.kind == "alter" && text.matches(r"(?i)\bdrop\s+(column\b|\S+\s*(;|$))")
+               && !text.matches(r"(?i)\bdrop\s+default\s*;?\s*$"))))
     else: ask
     message: this SQL drops or empties a table, or changes all of its rows
     remedy: add a WHERE clause, or ask the user to run it
@@ -257,11 +292,16 @@ rules:
       !shell(args.command).commands.exists(c,
         (constants.destroysData[?c.name].orValue([]).exists(entry, entry.all(w, w in c.args || w in c.flags))
           || c.name.matches(constants.destroysMachines) && !("-l" in c.flags)
-          || c.name == "aws" && c.args.exists(word, word.matches("^(delete|terminate|purge|deregister)-"))
-          || c.name in ["redis-cli", "valkey-cli"] && c.args.exists(word, word.lowerAscii() in ["flushall", "flushdb"])
+          || c.name == "aws" && size(c.args) > 1 && c.args[1].matches(r"\b(delet(e|ion)|terminate|purge|deregister)\b")
+             && !c.args[1].matches("^(describe|get|list|cancel)-")
+          || c.name in ["redis-cli", "valkey-cli"] && !(size(c.args) > 0 && c.args[0].lowerAscii() in ["get", "set"])
+             && (c.args + [c.input]).exists(text, text.matches(r"(?im)^\s*flush(all|db)\b"))
           || c.name == "curl" && ("-X=DELETE" in c.flags || "--request=DELETE" in c.flags)
              && !c.args.exists(address, address.matches(r"^(https?://)?(localhost|127\.0\.0\.1)\b")))
-        && !c.flags.exists(flag, flag in constants.onlyLooks))
+        && (!c.flags.exists(flag, flag in constants.onlyLooks) || c.flags.exists(flag, flag in constants.notDryRuns))
+        && !(size(c.args) > 0
+          && (c.args[0] in ["help"] + constants.harmlessSubcommands[?c.name].orValue([])
+            || c.name == "aws" && c.args[size(c.args) - 1] == "help")))
     else: ask
     message: this command destroys infrastructure or stored data
     remedy: do a dry run, and ask the user before you go on
@@ -271,7 +311,7 @@ rules:
     # Code in other languages is not parsed. This looks for the usual ways to delete a tree or drop a database.
     require: |
       !shell(args.command).commands.exists(c,
-        c.name.matches(r"^(python[\d.]*|node|bun|deno|ruby|perl|php|g?awk|mongo(sh)?)$")
+        c.name.matches(r"^(python[\d.]*|node|bun|deno|ruby|perl|php|g?awk|mongo(sh)?|pwsh|powershell|cmd)$")
         && constants.destructiveCode.exists(pattern,
              c.input.matches(pattern) || c.words.exists(word, word.matches(pattern))))
     else: ask

@@ -8,6 +8,16 @@ from phigate.models.policy.functions.shell.options import Options, options_of
 from phigate.models.policy.functions.shell.words import unescaped, unknown
 
 _PRINT_A_NAME = ("date", "whoami", "hostname", "uname", "nproc", "seq", "basename", "uuidgen")
+_SET_UP_A_SHELL = {
+    **dict.fromkeys(("pyenv", "rbenv", "nodenv"), ("init", "virtualenv-init")),
+    **dict.fromkeys(("conda", "mamba", "micromamba"), ("shell", "shell.bash", "shell.zsh")),
+    "direnv": ("hook",),
+    "mise": ("activate",),
+    "brew": ("shellenv",),
+    "fnm": ("env",),
+    "opam": ("env",),
+}
+"""The subcommands whose output is meant for `eval`. Like a script on disk, it is not looked into."""
 _FIND_TESTS = ("-path", "-ipath", "-regex", "-empty", "-mtime", "-mmin", "-newer", "-size", "-name", "-iname")
 
 
@@ -49,6 +59,8 @@ def printed_by(name: str, words: list[str], options: Options, cwd: str) -> str:
         return (unescaped(text) if "-e" in options.flags else text) + "\n"
     if name == "printf" and words:
         return "\n".join(words[1:]) if words[0].startswith("%") else unescaped(" ".join(words))
+    if name == "ssh-agent" or (words and words[0] in _SET_UP_A_SHELL.get(name, ())):
+        return ""
     if name == "pwd":
         return cwd
     if name in _PRINT_A_NAME:

@@ -24,8 +24,11 @@ _OWN_OPERANDS = {
 """How many operands a wrapper takes before the command."""
 _RUNNERS = {
     **dict.fromkeys(("uv", "poetry", "pipenv", "pdm", "hatch", "pipx", "conda", "mamba", "micromamba"), "run"),
-    **dict.fromkeys(("bundle", "npm", "pnpm", "yarn"), "exec"),
+    **dict.fromkeys(("bundle", "npm", "pnpm", "yarn", "asdf", "pyenv", "rbenv"), "exec"),
 }
+_AFTER_DASHES = ("mise", "dotenv", "doppler", "op", "aws-vault")
+"""Wrappers whose command follows `--`."""
+_SCRIPT_OPTIONS = {"nix-shell": "--run --command", "script": "-c --command"}
 
 
 class Inner(NamedTuple):
@@ -51,6 +54,16 @@ def inner_of(name: str, words: list[str], stdin: str | None) -> Iterator[Inner]:
         operands = options_of(name, words, leading=1).operands
         if operands[:1] == [_RUNNERS[name]]:
             yield Inner(operands[1:])
+    elif name in _AFTER_DASHES and "--" in words:
+        yield Inner(words[words.index("--") + 1 :])
+    elif name in _SCRIPT_OPTIONS:
+        yield from (Inner(script=script) for script in options_of(name, words).given(_SCRIPT_OPTIONS[name]))
+    elif name == "direnv" and words[:1] == ["exec"]:
+        yield Inner(words[2:])
+    elif name == "tmux":
+        operands = options_of(name, words, leading=1).operands
+        if operands and operands[0] in ("new", "new-session", "new-window", "split-window", "send-keys"):
+            yield Inner(script=" ".join(word for word in operands[1:] if word not in ("Enter", "C-m")))
     elif name in SHELLS or family(name) in _INTERPRETERS:
         yield from _interpreted(name, words, stdin)
     elif name in ("source", ".") and words:
@@ -68,8 +81,10 @@ def inner_of(name: str, words: list[str], stdin: str | None) -> Iterator[Inner]:
         yield from _repeated(name, words, stdin)
     elif name == "find":
         yield from _executed(words)
-    elif name == "git" and (operands := options_of(name, words, leading=2).operands)[:2] == ["submodule", "foreach"]:
-        yield Inner(script=" ".join(operands[2:]))
+    elif name in ("fd", "fdfind"):
+        yield from _executed_by_fd(words)
+    elif name == "git":
+        yield from _run_by_git(words)
     else:
         yield from _remote(name, words, stdin)
 
@@ -135,6 +150,24 @@ def _executed(words: list[str]) -> Iterator[Inner]:
             command = None
         else:
             command.append(word)
+
+
+def _executed_by_fd(words: list[str]) -> Iterator[Inner]:
+    start = next((place for place, word in enumerate(words) if word in ("-x", "-X", "--exec", "--exec-batch")), None)
+    if start is not None:
+        roots, command = options_of("fd", words[:start]).operands[1:] or ["."], words[start + 1 :]
+        command = command if any("{}" in word for word in command) else [*command, "{}"]
+        yield from map(Inner, _filled(command, "{}", [f"{root}/**/?*" for root in roots]))
+
+
+def _run_by_git(words: list[str]) -> Iterator[Inner]:
+    match options_of("git", words, leading=2).operands:
+        case ["submodule", "foreach", *script]:
+            yield Inner(script=" ".join(script))
+        case ["bisect", "run", *command]:
+            yield Inner(command)
+        case ["rebase", *_]:
+            yield from (Inner(script=text) for text in options_of("git", words, also="-x --exec").given("-x --exec"))
 
 
 def _filled(command: list[str], slot: str, items: list[str]) -> Iterator[list[str]]:
