@@ -60,7 +60,7 @@ def unscorable(problem: object, remedy: str | None = None) -> Cause:
 def account_of(world: World, action: Action, tool: Tool, assumed: Assumptions) -> Account:
     """The agent may add beliefs and lengthen the lease, since those only make the gate stricter."""
     if tool.read_only and not tool.rules:
-        return Account(Work((), ()), 0.0)
+        return Account(Work((), ()), _lease_of_read(world, action, tool))
     calls, waits_for = _possible_calls(world, action, tool, assumed)
     verdicts = [call.failed_rules() for call in calls]
     failed: dict[int, Cause] = {}
@@ -71,7 +71,7 @@ def account_of(world: World, action: Action, tool: Tool, assumed: Assumptions) -
                 failed[index] = cause if certain else cause.waiting_for(waits_for)
     causes = list(failed.values())
     if tool.read_only:
-        return Account(Work((), ()), 0.0, causes)
+        return Account(Work((), ()), _lease_of_read(world, action, tool), causes)
     works: list[Work] = []
     for call in calls:
         try:
@@ -82,6 +82,11 @@ def account_of(world: World, action: Action, tool: Tool, assumed: Assumptions) -
             raise UnscorableCall(cause.waiting_for(waits_for), causes) from None
     unconfirmed = sorted({reason for call in calls for reasons in call.unknown.values() for reason in reasons})
     return Account(works[0], max(action.lease, tool.lease), causes, works[1:], waits_for, unconfirmed)
+
+
+def _lease_of_read(world: World, action: Action, tool: Tool) -> float:
+    """A read holds nothing. Its lease only says when its result is lost, which is at the latest when its id expires."""
+    return min(action.lease, world.policy.retention.ids) if tool.observes else 0.0
 
 
 def effects_of(world: World, action: Action) -> Sequence[AnyEffect]:

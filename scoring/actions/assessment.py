@@ -105,9 +105,8 @@ def assess(world: World, action: Action, assumed: Assumptions, coherence: float,
         effects = NetEffects(world, account.work.effects)
         if tool is not None and tool.read_only:
             terms = risk.Risk(constraint=risk.any_of(account.failed_rules))
-            return Assessment(
-                terms.score(policy.risk_weights), terms, effects, free=True, failures=account.failed_rules
-            )
+            score = terms.score(policy.risk_weights)
+            return Assessment(score, terms, effects, account.lease, free=True, failures=account.failed_rules)
         if text is not None and text.error is not None:
             message = f"its text cannot be scored: {text.error}"
             cause = Cause("unscorable", 1.0, message, "propose it again with a new id, or tell an operator")

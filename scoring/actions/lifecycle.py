@@ -185,10 +185,14 @@ def decide(
     action = proposal.action
     judgement = judge(world, fleet, proposal, review)
     state, lease = State.DRY_RUN if action.dry_run else State.STANDING if judgement.allowed else State.BLOCKED, 0.0
+    tool = world.policy.tool(action.name)
     if state is State.STANDING and judgement.effects is not None:
         lease = judgement.lease
-        if effects.apply(world, judgement.effects, action.id, lease) is not None and lease:
+        observes = tool is not None and bool(tool.observes)
+        if effects.apply(world, judgement.effects, action.id, lease, observes=observes) is not None and lease:
             state = State.LEASED
+    if tool is not None and tool.read_only:
+        lease = 0.0  # a read's window starts at its decision, the time at which its result counts as observed
     decided = Decided(outputs.encode(judgement.decision), action.agent, action.name, state, world.step)
     if judgement.hearing is not None and judgement.allowed and not action.dry_run:
         decided.marks = judgement.hearing.note_allow(lease)

@@ -83,9 +83,12 @@ class NetEffects:
             require_edge_room(world, sum(edge not in world.graph.edges for edge in self.links))
 
 
-def apply(world: World, effects: NetEffects, action: str, lease: float) -> Undo | None:
-    """Makes an allowed action's effects real, and returns what they replaced. None if there are no effects."""
-    if not effects.named:
+def apply(world: World, effects: NetEffects, action: str, lease: float, *, observes: bool = False) -> Undo | None:
+    """Makes an allowed action's effects real, and returns what they replaced. None if there is nothing to keep.
+
+    The undo carries the lease. So an action that `observes` gets one even with no effects, as its result may be lost.
+    """
+    if not (effects.named or (observes and lease)):
         return None
     world.undos.add(undo := Undo(world.step, action, world.now + lease if lease else None))
     writes = {entity: _effect_cells(world, undo, effects, entity) for entity in effects.writes}

@@ -237,7 +237,9 @@ class World:
         """Whether anything in the world still depends on how an action ended."""
         if not undo.in_doubt:
             return False
-        return bool(undo.cells) or any(undo in self.doubtful_edges.actions.get(edge, ()) for edge in undo.edges)
+        if undo.cells or undo.held_until is not None:
+            return True
+        return any(undo in self.doubtful_edges.actions.get(edge, ()) for edge in undo.edges)
 
     def review_doubt(self, entities: Iterable[str], edges: Iterable[Edge] = ()) -> None:
         """Call it when the holds on these change. It notes the edges that they would have in any ending."""

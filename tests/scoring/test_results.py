@@ -43,6 +43,39 @@ def test_a_lost_result_leaves_what_it_describes_unknown_until_the_next(observes,
     assert cancels(fleet)
 
 
+@pytest.mark.parametrize("read_only", [True, False])
+def test_a_result_that_does_not_come_within_its_lease_is_lost(read_only):
+    cancel = {"entities": {"order": "order:${args.id}"}, "rules": [{"id": "p", "require": 'order.status == "pending"'}]}
+    fleet = Fleet(tools={"get": {"readOnly": read_only, "observes": [WHOLE]}, "cancel": cancel})
+    fleet.send("outcome", action=fleet.act(name="get", args={"id": 1}, lease=5).action, ok=True, result=ORDER)
+    fleet.wait(10)
+    slow = fleet.act(name="get", args={"id": 1}, lease=30)
+    assert cancels(fleet)
+    fleet.wait(31)
+    assert "read status of order:1 again" in cancels(fleet).reasons[0].remedy
+    fleet.send("outcome", action=slow.action, ok=True, result=ORDER)
+    assert cancels(fleet)
+
+
+@pytest.mark.parametrize("lease", [60, 1800, 86400])
+def test_a_read_that_never_ends_is_lost_even_if_its_id_expires_first(lease):
+    fleet = shop(WHOLE, retention={"ids": "30m"})
+    fleet.act(name="get", args={"id": 1}, lease=lease)
+    fleet.now += 3 * 86400
+    assert not cancels(fleet)
+    assert not fleet.world.undos.open
+
+
+def test_a_lease_does_not_let_a_slow_read_erase_what_was_observed_meanwhile():
+    fleet = shop(WHOLE)
+    slow = fleet.act(name="get", args={"id": 1}, lease=300)
+    fleet.wait(5)
+    fleet.claim("order:1", "tool", status="shipped")
+    fleet.wait(5)
+    fleet.send("outcome", action=slow.action, ok=True, result=ORDER)
+    assert fleet.values("order:1")["status"] == "shipped"
+
+
 def test_a_failed_read_leaves_things_as_they_were():
     fleet = shop(WHOLE)
     look(fleet, ok=False)
