@@ -1,9 +1,12 @@
 """Which of a command's words are files that it reads, writes or deletes, and what it prints, for common programs."""
 
+import re
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from math import ceil
 from typing import NamedTuple
 
+from phigate.models.policy.cel.meter import current_meter
 from phigate.models.policy.functions.shell.options import Options, options_of
 from phigate.models.policy.functions.shell.words import unescaped, unknown
 
@@ -18,6 +21,7 @@ _SET_UP_A_SHELL = {
     "opam": ("env",),
 }
 """The subcommands whose output is meant for `eval`. Like a script on disk, it is not looked into."""
+_CONVERSION = re.compile(r"%[-+ #0-9]*+(?:[sbq]|(?:\.\d*+)?[diouxXefg])")
 _FIND_TESTS = ("-path", "-ipath", "-regex", "-empty", "-mtime", "-mmin", "-newer", "-size", "-name", "-iname")
 
 
@@ -58,7 +62,7 @@ def printed_by(name: str, words: list[str], options: Options, cwd: str) -> str:
         text = " ".join(word for word in words if word not in ("-n", "-e", "-E", "-ne", "-en"))
         return (unescaped(text) if "-e" in options.flags else text) + "\n"
     if name == "printf" and words:
-        return "\n".join(words[1:]) if words[0].startswith("%") else unescaped(" ".join(words))
+        return _formatted(*words[words[0] == "--" :] or [""])
     if name == "ssh-agent" or (words and words[0] in _SET_UP_A_SHELL.get(name, ())):
         return ""
     if name == "pwd":
@@ -80,6 +84,18 @@ def printed_by(name: str, words: list[str], options: Options, cwd: str) -> str:
     if name == "ls" or (name == "git" and options.has("--name-only -l")) or (name, words[:1]) == ("git", ["ls-files"]):
         return "\n".join(options.operands if name == "ls" and options.operands else ["./?*"])
     return unknown(name)
+
+
+def _formatted(pattern: str, *values: str) -> str:
+    """What `printf` prints. It uses its pattern again for as long as values are left."""
+    texts = _CONVERSION.split(pattern)
+    if any("%" in text.replace("%%", "") for text in texts):
+        return unknown("printf")
+    first, *rest = (unescaped(text).replace("%%", "%") for text in texts)
+    rounds = max(1, ceil(len(values) / len(rest))) if rest else 1
+    current_meter().charge(rounds * (len(pattern) + 200 * len(texts)))
+    filling = iter(values)
+    return "".join(first + "".join(next(filling, "") + text for text in rest) for _ in range(rounds))
 
 
 def _searched(options: Options) -> Files:
@@ -153,7 +169,7 @@ def _git(options: Options) -> Files:
 
 _PROGRAMS: dict[str, Callable[[Options], Files]] = {
     "cat tac nl head tail less more bat od xxd hexdump strings base64 base32 cut paste uniq diff cmp comm rev fold "
-    "column zcat source . vi vim nano": lambda options: Files(options.operands),
+    "column wc md5sum sha1sum sha256sum sha512sum zcat source . vi vim nano": lambda options: Files(options.operands),
     "rm rmdir unlink shred srm trash rimraf": lambda options: Files(deletes=options.operands),
     "touch mkdir tee truncate sponge mkfifo": lambda options: Files(writes=options.operands),
     "chmod chown chgrp chattr": lambda options: Files(writes=options.operands[len(options.operands) > 1 :]),

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+SHELLS = ("bash", "sh", "zsh", "dash", "ksh", "ash", "fish", "csh", "tcsh")
 _GREP = "-e -f -m -A -B -C -d --regexp --file --include --exclude --exclude-dir --max-count"
 _KUBECTL = "-n -l -o -c -s --namespace --context --cluster --kubeconfig --selector --output --container --user --server"
 _DOCKER = (
@@ -11,8 +12,9 @@ _DOCKER = (
 _TAKES_A_VALUE = {
     "aws": "--profile --region --output --endpoint-url --query",
     "awk gawk mawk": "-F -v -f -i --file",
-    "bash sh zsh dash ksh ash fish": "-o -O +o +O --rcfile --init-file",
+    " ".join(SHELLS): "-o -O +o +O --rcfile --init-file",
     "chroot": "--userspec --groups",
+    "chrt": "-T -P -D",
     "conda mamba micromamba": "-n -p --name --prefix --cwd",
     "cp mv ln": "-t -S --target-directory --suffix",
     "curl": "-o -d -F -T -H -X -u -A -b -c -K -m -w -x -e --output --data --data-binary --data-raw --data-urlencode "
@@ -31,7 +33,7 @@ _TAKES_A_VALUE = {
     "head tail": "-n -c --lines --bytes",
     "helm": "-n --namespace --kube-context --kubeconfig",
     "install": "-t -m -o -g --target-directory --mode",
-    "ionice nice": "-n -c --adjustment",
+    "ionice nice": "-n -c --adjustment --class --classdata",
     "jq yq": "-f --from-file",
     "kubectl oc": f"{_KUBECTL} --replicas",
     "mkdir": "-m --mode",
@@ -42,10 +44,12 @@ _TAKES_A_VALUE = {
     "nix-shell": "--run --command",
     "node nodejs bun": "-e -p -r --eval --print --require",
     "npx bunx uvx": "-p --package --from --with",
+    "nsenter": "-t -S -G --target --setuid --setgid",
     "openssl": "-in -out -keyout",
     "parallel": "-j -n -I --jobs",
     "perl": "-e -E -I -M",
     "php": "-r -d",
+    "pkexec": "-u --user",
     "psql": "-c -f -d -h -p -U -v -o --command --file --dbname --host --port --username",
     "python": "-c -m -W -X",
     "read": "-d -n -p -t -u",
@@ -60,21 +64,24 @@ _TAKES_A_VALUE = {
     "sort": "-o -k -t -S -T --output",
     "sqlite3 duckdb": "-c -cmd -init -separator",
     "ssh": "-i -o -p -l -F -J -L -R -D -b -c -E -S -W",
-    "stdbuf": "-i -o -e",
+    "stdbuf": "-i -o -e --input --output --error",
     "strace ltrace": "-e -o -p -s",
     "su runuser": "-c -s -u -g --command --shell",
-    "sudo doas": "-u -g -h -p -C -D -r -t -U -T --user --group --chdir",
+    "sudo doas": "-u -g -h -p -C -D -R -r -t -U -T --user --group --host --prompt --close-from --chdir --chroot --role "
+    "--type --other-user --command-timeout",
+    "systemd-run": "-u -p -E -M -H --unit --property --setenv --machine --host --uid --gid --slice --description",
     "tar": "-f -C -T -X --file --directory --exclude",
     "time": "-f -o --format --output",
     "timeout": "-s -k --signal --kill-after",
     "tmux": "-s -n -t -c -L -S",
     "touch": "-d -r -t --date --reference",
     "truncate": "-s -r --size --reference",
+    "unshare": "-S -G -R -w --setuid --setgid --root --wd --map-user --map-group --propagation",
     "unzip": "-d -x -P",
     "uv": "-p --python --with --project --directory --extra --group --package --env-file",
     "watch": "-n --interval",
     "wget": "-O -P -o -U --output-document --directory-prefix --header --post-file",
-    "xargs": "-I -n -P -L -d -a -E -s -J --max-args --max-procs --delimiter --arg-file",
+    "xargs": "-I -n -P -L -d -a -E -s -J --max-args --max-procs --max-chars --delimiter --arg-file",
 }
 _VALUED = {name: frozenset(options.split()) for names, options in _TAKES_A_VALUE.items() for name in names.split()}
 _LONGEST_CLUSTER = 16
@@ -104,11 +111,12 @@ def family(name: str) -> str:
 def options_of(name: str, words: list[str], *, leading: int | None = None, also: str = "") -> Options:
     """With `leading`, the options end after that many operands, as a wrapper's do. Those in `also` take a value too."""
     valued, found, rest = _VALUED.get(family(name), frozenset()).union(also.split()), Options([], [], []), iter(words)
+    signs = "-+" if name in SHELLS else "-"  # `bash +x` turns an option off
     for word in rest:
         if word == "--":
             found.flags.append(word)
             found.operands.extend(rest)
-        elif len(word) < 2 or word[0] != "-":
+        elif len(word) < 2 or word[0] not in signs:
             found.operands.append(word)
             if leading is not None and len(found.operands) > leading:
                 found.operands.extend(rest)
@@ -129,7 +137,7 @@ def _flags_in(word: str, valued: frozenset[str]) -> tuple[list[str], str | None]
     for place, letter in enumerate(name[1:_LONGEST_CLUSTER], 2):
         if not letter.isalnum():
             break
-        flags.append(f"-{letter}")
+        flags.append(word[0] + letter)
         if flags[-1] in valued:
             return flags, word[place:] or None
     return [*flags, name], value if equals else None

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from phigate.models.policy.cel.meter import current_meter
 from phigate.models.policy.functions.shell.files import found_by
-from phigate.models.policy.functions.shell.options import family, options_of
+from phigate.models.policy.functions.shell.options import SHELLS, family, options_of
 from phigate.models.policy.functions.shell.words import unknown
 
-SHELLS = ("bash", "sh", "zsh", "dash", "ksh", "ash", "fish")
 _INTERPRETERS = ("python", "node", "nodejs", "bun", "deno", "ruby", "perl", "php", "pwsh")
 _STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0")
 _ASSIGNMENT = re.compile(r"\w+=")
@@ -18,8 +17,8 @@ _ELSEWHERE = unknown("REMOTE")
 _OWN_OPERANDS = {
     **dict.fromkeys(("sudo", "doas", "env", "command", "builtin", "exec", "nohup", "nice", "ionice", "time", "!"), 0),
     **dict.fromkeys(("stdbuf", "setsid", "busybox", "strace", "ltrace", "coproc", "caffeinate", "unbuffer"), 0),
-    **dict.fromkeys(("npx", "bunx", "uvx", "xvfb-run", "fakeroot"), 0),
-    **dict.fromkeys(("timeout", "chroot", "flock", "taskset"), 1),
+    **dict.fromkeys(("npx", "bunx", "uvx", "xvfb-run", "fakeroot", "pkexec", "nsenter", "unshare", "systemd-run"), 0),
+    **dict.fromkeys(("timeout", "chroot", "flock", "taskset", "chrt"), 1),
 }
 """How many operands a wrapper takes before the command."""
 _RUNNERS = {
@@ -105,10 +104,10 @@ def _wrapped(name: str, words: list[str], stdin: str | None) -> Iterator[Inner]:
 
 
 def _interpreted(name: str, words: list[str], stdin: str | None) -> Iterator[Inner]:
-    if family(name) == "python" and "-m" in words[:3]:
+    options = options_of(name, words, leading=0)
+    if family(name) == "python" and options.has("-m") and "-m" in words:
         yield Inner(words[words.index("-m") + 1 :])
         return
-    options = options_of(name, words, leading=0)
     operands, is_shell = options.operands, name in SHELLS
     texts = (
         operands[:1] if is_shell and options.has("-c") else options.given("" if is_shell else "-c -e -E -p -r --eval")

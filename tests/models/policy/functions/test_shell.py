@@ -31,6 +31,12 @@ def test_a_command_has_its_name_operands_options_and_folder():
         "f() { rm x; }",
         "trap 'rm x' EXIT",
         "sudo -u root env -i A=1 nohup timeout -s 9 5 rm x",
+        "sudo --prompt p --host h stdbuf --output L rm x",
+        "pkexec unshare -r nsenter -t 1 chrt 9 rm x",
+        "bash +x +o history -c 'rm x'",
+        "python -u -X dev -m rm x",
+        "printf '%s%s x\\n' r m | sh",
+        "printf 'rm %s\\n' y x | sh",
         "echo x | xargs -n 1 rm",
         "sh -ec \"bash -c 'rm x'\"",
         "sh -c 'rm \"$1\"' _ x",
@@ -61,6 +67,7 @@ def test_a_command_is_found_wherever_the_shell_would_run_it(source):
         "cat <<-E\n\trm x\n\tE",
         "cat <<< 'rm x'",
         "command -v rm",
+        "python tool.py -m rm",
     ],
 )
 def test_quoted_text_and_here_documents_are_data(source):
@@ -77,6 +84,7 @@ def test_quoted_text_and_here_documents_are_data(source):
         ("if a; then cd /x; fi; touch b", [], ["${PWD}/b"]),
         ("cd /x; cd -; touch b", [], ["b"]),
         ("grep -A 2 pattern a b; sed -i s/x/y/ c", ["a", "b", "c"], ["c"]),
+        ("wc -l a; touch b$(printf '%02d%%' 10)", ["a"], ["b10%"]),
         ("cp a b ~/", ["a", "b"], ["~/a", "~/b"]),
         ("touch '~' a{1,2} '{b,c}' $X/d", [], ["./~", "a1", "a2", "{b,c}", "${X}/d"]),
         ("find /x -name '*.o' -delete", [], ["/x/**/*.o"]),
@@ -86,7 +94,9 @@ def test_files_are_named_from_the_folder_in_which_the_script_starts(source, read
     assert (shell(source)["reads"], shell(source)["writes"]) == (reads, writes)
 
 
-@pytest.mark.parametrize("source", ["$X a", "/bin/r? x", "a | sh", 'sh -c "b $(a)"', "a | python", ". <(a)"])
+@pytest.mark.parametrize(
+    "source", ["$X a", "/bin/r? x", "a | sh", 'sh -c "b $(a)"', "a | python", ". <(a)", "$(printf %.2s rmx)"]
+)
 def test_what_cannot_be_known_is_opaque(source):
     assert shell(source)["opaque"]
 
