@@ -62,9 +62,10 @@ def _checked_type(gives: Outline) -> cel.Type:
 
 @cache
 def _extensions(trusted: bool) -> list[Any]:
-    # CEL has no `int * double`, but JSON does not tell 3 from 3.0.
+    # CEL has no `int * double`, but JSON does not tell 3 from 3.0. The result is dynamic, or the compiler would refuse
+    # to compare it with an int, as in `args.price * 1.2 <= 100`.
     functions = [
-        _declared(name, _DOUBLE, [_INT, _DOUBLE], [_DOUBLE, _INT], impl=lambda a, b, name=name: _decimal(name, a, b))
+        _declared(name, _DYN, [_INT, _DOUBLE], [_DOUBLE, _INT], impl=lambda a, b, name=name: _decimal(name, a, b))
         for name in money.OPERATIONS
     ]
     functions += [
