@@ -47,8 +47,8 @@ KeyedOwner = tuple[str, MemoryOwner]
 
 @lru_cache(maxsize=4096)
 def keyed(scope: str, name: str = "", opened: float = 0.0) -> KeyedOwner:
-    """An owner, after the part that it has in its records' keys."""
-    return f"{opened:.3f}/{name}" if name else "", MemoryOwner(scope, name, opened)
+    """An owner's part of its records' keys, and the owner. An agent and its session may have the same name."""
+    return f"{scope[0]}{opened:.3f}/{name}" if name else "", MemoryOwner(scope, name, opened)
 
 
 @dataclass(slots=True)

@@ -58,6 +58,16 @@ def test_the_oldest_messages_go_past_the_limit_and_the_reason_says_so():
     assert "past the limit of what is remembered" in gate.why("pay", payee="Alice")
 
 
+def test_an_agents_origins_outlast_its_session_of_the_same_name():
+    gate = Ruled(NAMED + ", scope: agent")
+    gate.say("Alice", session="a")
+    gate.call("contacts", True, ["Bob"])
+    gate.send("session", session="a", close=True)
+    for _ in range(3):
+        gate.wait(86_400)
+    assert gate.allows("pay", payee="Bob")
+
+
 def test_an_agent_cannot_speak_for_the_user_of_another_agents_session():
     gate = Ruled(NAMED)
     gate.call("look", options={"sender": "a"})
