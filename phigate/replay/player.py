@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import orjson
 
-from phigate.models.events import EVERY_WORLD, Approve, PolicyEvent
+from phigate.models.events import EVERY_WORLD, PolicyEvent, Verdict
 from phigate.models.messages import Output
 from phigate.models.policy.model import Policy
 from phigate.models.text import TextRequest, TextScores
@@ -111,8 +111,8 @@ def compare(
         if isinstance(entry.event, PolicyEvent) and entry.event.world == EVERY_WORLD:
             continue
         (before, bad_before), (after, bad) = old_player.play(entry), new_player.play(entry)
-        # An approval that the new policy makes needless is no fault of the file.
-        if bad_before or not isinstance(entry.event, Approve):
+        # An approval or a denial that the new policy makes needless is no fault of the file.
+        if bad_before or not isinstance(entry.event, Verdict):
             yield from bad
         if before and after and verdict(orjson.loads(before[0])) != verdict(orjson.loads(after[0])):
             yield Flip(before[0], after[0])

@@ -166,8 +166,9 @@ def test_against_sees_through_shadow_mode_and_the_logs_own_default_policy(policy
     assert replay([pushed, *LOG], *options).stdout.startswith("allowed → would block  w good")
 
 
-def test_an_approval_that_the_new_policy_makes_needless_is_no_bad_line(policy):
-    lines = [*LOG, event("approve", "yes", action="bad", by="olga")]
+@pytest.mark.parametrize("verdict", ["approve", "deny"])
+def test_a_verdict_that_the_new_policy_makes_needless_is_no_bad_line(policy, verdict):
+    lines = [*LOG, event(verdict, "yes", action="bad", by="olga")]
     assert replay(lines, "--policy", policy("epsilon: 0.9"), "--against", policy("{}")).exit_code == 0
 
 
