@@ -36,7 +36,8 @@ def first_problem(error: ValidationError, data: Any, model: type[BaseModel]) -> 
     cause = detail.get("ctx", {}).get("error")
     path = _written_path(detail, data) + getattr(cause, "path", ())
     if detail["type"] == "extra_forbidden":
-        return Problem(path, f"unknown key{suggest(path[-1], _keys_beside(model, path))}")
+        keys = list(dict.fromkeys(_keys_beside(model, path)))
+        return Problem(path, "unknown key" + (suggest(path[-1], keys) or f"; the keys here are {', '.join(keys)}"))
     return Problem(path, str(cause) if cause else _describe(detail))
 
 

@@ -150,6 +150,8 @@ class Rule(Setting):
     def fingerprint(self) -> str:
         """Names its memory: a hash of its id and test. A limit's number is left out, so a new limit keeps the count."""
         test = self.model_dump(exclude_none=True, exclude=_NO_PART_OF_THE_TEST) | {"scope": self.reach}
+        # The order of a list of tools changes nothing.
+        test |= {key: sorted(entries, key=repr) for key, entries in test.items() if isinstance(entries, list)}
         return hashlib.sha256(orjson.dumps([self.test, test], option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
 
     @cached_property
@@ -165,12 +167,14 @@ class Rule(Setting):
             message = Template(self.message, BUILT_IN)
         with placed("remedy"):
             remedy = Template(self.remedy, BUILT_IN)
+        with placed("sum"):
+            amount = None if self.sum is None else Expression(self.sum, BUILT_IN).as_number()
         return CompiledTest(
             tools=_selectors("tools", self.tools),
             condition=_condition(("if",), self.if_),
             require=_condition(("require",), self.require),
             same=_expression(("same",), self.same),
-            sum=_expression(("sum",), self.sum),
+            sum=amount,
             value=_expression(("value",), self.value),
             helpers=[helper for helper in helpers if not (self.hears_user and helper.tool == USER)],
             spoilers=_selectors("since", self.since) + _selectors("notAfter", self.not_after),

@@ -142,6 +142,8 @@ def _syntax_problem(error: MarkedYAMLError) -> str:
         problem += "; remove the Markdown fence"
     elif "\xa0" in mark.buffer[: mark.pointer] + line:
         problem += "; the file holds no-break spaces, which YAML does not take for spaces"
+    elif "*" in line and "alias" in f"{error.context} {error.problem}":
+        problem += '; if it is a pattern, put it in quotes, as in "*"'
     elif _NEEDS_QUOTES.search(line):
         problem += f"; {_QUOTE_IT}"
     return f"line {mark.line + 1}: {problem}"

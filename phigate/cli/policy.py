@@ -163,9 +163,10 @@ def _summary(policy: "Policy") -> str:
     parts = [f"valid, version {policy.version}", f"mode {policy.mode}", f"ε {policy.epsilon:g}"]
     budget = policy.budget if policy.budget == "off" else f"{policy.budget:g}"
     parts += [f"budget {budget}", counted(len(policy.constraints), "constraint")]
-    return ", ".join(
-        [*parts, counted(len(policy.tools), "tool") + (f" with {counted(rules, 'rule')}" if rules else "")]
-    )
+    parts.append(counted(len(policy.tools), "tool") + (f" with {counted(rules, 'rule')}" if rules else ""))
+    if policy.rules:
+        parts.append(f"{counted(len(policy.rules), 'rule')} across calls")
+    return ", ".join(parts)
 
 
 def _note_environment() -> None:

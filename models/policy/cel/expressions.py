@@ -62,6 +62,12 @@ class Expression:
             raise ValueError(f"`{self.source}` gives {self._type.name().lower()}, not true or false")
         return self
 
+    def as_number(self) -> "Expression":
+        """This expression, unless it can never give a number."""
+        if self._type not in (cel.Type.INT, cel.Type.UINT, cel.Type.DOUBLE, cel.Type.DYN):
+            raise ValueError(f"`{self.source}` gives {self._type.name().lower()}, not a number such as args.amount")
+        return self
+
     def uses(self, variable: str) -> bool:
         """Whether it reads a variable at all."""
         return variable in self.program.reads

@@ -9,7 +9,7 @@ Outline = type | list["Outline"] | dict[str, "Outline"]
 """The type of a result: of a single value, of a list's items, or of a record's fields."""
 
 PATH_FIELDS: Outline = {"text": str, "name": str}
-_URL: Outline = {"scheme": str, "host": str, "port": int, "path": str}
+URL_FIELDS: Outline = {"scheme": str, "host": str, "port": int, "path": str}
 _STATEMENT: Outline = {"kind": str, "tables": [str], "hasWhere": bool}
 _COMMAND: Outline = {
     "name": str,
@@ -43,7 +43,7 @@ FUNCTIONS = {
     "path": Function("functions.paths:path", PATH_FIELDS, (1, 2, 3), longest=lambda given: given),
     "within": Function("functions.paths:within", bool, (2,), is_method=True),
     "matches": Function("functions.paths:matches", bool, (2,), is_method=True),
-    "url": Function("functions.urls:url", _URL, longest=lambda given: 3 * given + 1024),
+    "url": Function("functions.urls:url", URL_FIELDS, longest=lambda given: 3 * given + 1024),
     "hostWithin": Function("functions.urls:host_within", bool, (2,), is_method=True),
     "shell": Function("functions.shell:shell", _SCRIPT, longest=lambda given: 2 * given + 256, measured=True),
     "sql": Function("functions.sql:sql", {"statements": [_STATEMENT]}, (1, 2), longest=lambda _: 256, measured=True),

@@ -61,12 +61,15 @@ def _of_logic(expression: Expression, place: Path) -> Iterator[Finding]:
         return
     if False in possible:
         problem = _NEVER_TRUE.get(str(key), "is never true, so the rule does nothing")
-        yield Finding(
-            place, f"`{expression}` {problem}: its parts contradict each other; did you mean || for &&?", True
-        )
+        advice, is_error = "its parts contradict each other; did you mean || for &&?", True
     else:
-        problem = "no entity can meet the constraint" if key == "never" else "it tests nothing"
-        yield Finding(place, f"`{expression}` is always true, so {problem}; did you mean && for ||?", key == "never")
+        problem = "is always true, so " + (
+            "no entity can meet the constraint" if key == "never" else "it tests nothing"
+        )
+        advice, is_error = "did you mean && for ||?", key == "never"
+    if not expression.program.reads:
+        advice = "it reads no variable; did you put one in quotes?"
+    yield Finding(place, f"`{expression}` {problem}: {advice}", is_error)
 
 
 def _texts(value: Any, path: Path) -> Iterator[tuple[Path, str]]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from phigate.models.kinds import suggest
 from phigate.models.policy.cel.expressions import EvalError, Expression
-from phigate.models.policy.cel.functions import FUNCTIONS, PATH_FIELDS, Outline
+from phigate.models.policy.cel.functions import FUNCTIONS, PATH_FIELDS, URL_FIELDS, Outline
 from phigate.models.policy.cel.syntax import (
     CHOICE,
     IN,
@@ -37,6 +37,12 @@ _TRIALS = {
     ("_%_", 1): "1 % x",
 }
 """By function and argument: a call that fails if no call with that argument can succeed."""
+_RECEIVERS: dict[str, tuple[str, tuple[Outline, ...]]] = {
+    "within": ("path(p)", (PATH_FIELDS, str)),
+    "matches": ("text or path(p)", (PATH_FIELDS, str)),
+    "hostWithin": ("url(u)", (URL_FIELDS,)),
+}
+"""What each method is called on, in words and as outlines."""
 _ADVICE = {
     "duration": 'write it in h, m or s, as in "90s", "1h30m" or, for a week, "168h"',
     "timestamp": 'write it as "2030-01-31T09:00:00Z"',
@@ -55,6 +61,8 @@ class _Part(NamedTuple):
 
     outline: Outline
     name: str
+    owner: str = ""
+    """For a field, the name of what it is a field of."""
 
 
 _Fact = _Constant | _Part | None
@@ -109,7 +117,7 @@ class LiteralCheck:
             return _Constant([value[key] for value in maps if key in value])
         if isinstance(owner, _Part):
             if isinstance(owner.outline, dict) and key in owner.outline:
-                return _Part(owner.outline[key], key)
+                return _Part(owner.outline[key], key, owner.name)
             if isinstance(owner.outline, list):
                 advice = f"; it is a list, so write {owner.name}.exists(x, ...)"
             else:
@@ -122,6 +130,10 @@ class LiteralCheck:
         for place, fact in enumerate(facts):
             for value in fact.values[:1000] if isinstance(fact, _Constant) else ():
                 self._try(call, place, value, facts[0])
+        if call.function in _RECEIVERS and isinstance(receiver := facts[0], _Part):
+            wanted, outlines = _RECEIVERS[call.function]
+            if receiver.outline not in outlines:
+                self._problems.append((f"{receiver.name} has no {call.function}(); call it on {wanted}", True))
         if call.function in ("_==_", "_!=_", IN):
             left, right = facts[0], _item(facts[1]) if call.function == IN else facts[1]
             self._problems += [*_impossible(left, right), *_impossible(right, left)]
@@ -164,7 +176,9 @@ def _filters(loop: Loop) -> bool:
 def _item(fact: _Fact) -> _Fact:
     if isinstance(fact, _Constant):
         return _Constant([item for value in fact.values if isinstance(value, list | dict) for item in value])
-    return _Part(fact.outline[0], fact.name) if isinstance(fact, _Part) and isinstance(fact.outline, list) else None
+    if isinstance(fact, _Part) and isinstance(fact.outline, list):
+        return fact._replace(outline=fact.outline[0])
+    return None
 
 
 def _pattern_advice(pattern: str) -> str:
@@ -176,11 +190,30 @@ def _pattern_advice(pattern: str) -> str:
 
 
 def _impossible(part: _Fact, constant: _Fact) -> Iterator[tuple[str, bool]]:
-    """Text that a field is compared with, and can never be."""
-    if isinstance(part, _Part) and part.outline is str and part.name in _SPELLINGS and isinstance(constant, _Constant):
-        for value in constant.values:
-            if type(value) is str and (advice := _SPELLINGS[part.name](value)):
+    """What a field is compared with, and can never be. CEL finds such values unequal, and reports no error."""
+    if not (isinstance(part, _Part) and isinstance(constant, _Constant)):
+        return
+    values = [value for value in constant.values if value is not None]
+    if values and not any(_fits(value, part.outline) for value in values):
+        yield f"{part.name} is never equal to {values[0]!r:.60}; {_how_to_compare(part)}", True
+    elif spelling := _SPELLINGS.get((part.owner, part.name)):
+        for value in values:
+            if type(value) is str and (advice := spelling(value)):
                 yield f"{part.name} never holds {value!r:.60}{advice}", part.name != "args"
+
+
+def _fits(value: Any, outline: Outline) -> bool:
+    if outline in (int, float):
+        return type(value) in (int, float)
+    return type(value) is (outline if isinstance(outline, type) else type(outline))
+
+
+def _how_to_compare(part: _Part) -> str:
+    if isinstance(part.outline, list):
+        return f"it is a list, so use in, or {part.name}.exists(x, ...)"
+    if isinstance(part.outline, dict):
+        return f"compare one of the fields {', '.join(part.outline)}"
+    return "it is " + {str: "text", bool: "true or false"}.get(part.outline, "a number")
 
 
 def _among(value: str, known: tuple[str, ...]) -> str:
@@ -199,13 +232,28 @@ def _secret_kind(value: str) -> str:
     return _among(value, KINDS)
 
 
-_SPELLINGS: dict[str, Callable[[str], str]] = {
-    "kind": _statement_kind,
-    "secrets()": _secret_kind,
-    "flags": lambda value: "" if value.startswith("-") else f"; did you mean {'-' * min(2, len(value))}{value}?",
-    "args": lambda value: "; options are in flags" if re.match(r"--?\w", value) else "",
-    **dict.fromkeys(
-        ("scheme", "host", "tables"), lambda value: "" if value == value.lower() else f"; did you mean {value.lower()}?"
-    ),
+def _command_name(value: str) -> str:
+    program, _, rest = value.strip().partition(" ")
+    name = program.rpartition("/")[2]
+    return "" if name == value else f"; did you mean {name}?" + (" What follows it is in args and flags" * bool(rest))
+
+
+def _option(value: str) -> str:
+    return "" if value.startswith("-") else f"; did you mean {'-' * min(2, len(value))}{value}?"
+
+
+def _lower_case(value: str) -> str:
+    return "" if value == value.lower() else f"; did you mean {value.lower()}?"
+
+
+_SPELLINGS: dict[tuple[str, str], Callable[[str], str]] = {
+    ("statements", "kind"): _statement_kind,
+    ("statements", "tables"): _lower_case,
+    ("", "secrets()"): _secret_kind,
+    ("commands", "name"): _command_name,
+    ("commands", "flags"): _option,
+    ("commands", "args"): lambda value: "; options are in flags" if re.match(r"--?\w", value) else "",
+    ("url()", "scheme"): _lower_case,
+    ("url()", "host"): _lower_case,
 }
-"""For each field, what to say of text that it cannot hold."""
+"""For each field, by its owner and its name, what to say of text that it cannot hold."""

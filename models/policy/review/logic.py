@@ -32,6 +32,8 @@ Choice = dict[str, Any]
 
 def outcomes(expression: Expression) -> set[bool]:
     """The answers that it can give. Both, if that is not clear, or if it is a plain `true` or `false`."""
+    if not expression.program.reads and not isinstance(expression.program.tree, Literal):
+        return {answer} if isinstance(answer := expression.test({}), bool) else {True, False}
     subjects: dict[str, list[Any]] = {}
     ordered: set[str] = set()
 

@@ -44,6 +44,14 @@ def requiring(source):
         ("sql(args.q).statements.all(s, !(s.kind in ['DROP']))", "did you mean drop?"),
         ("shell(args.c).commands.all(c, !('force' in c.flags))", "did you mean --force?"),
         ("!('gitub' in secrets(args))", "did you mean github?"),
+        ("!('rm' in shell(args.c).commands)", "compare one of the fields name, args"),
+        ("sql(args.q).statements.all(s, s.tables != 'users')", "it is a list"),
+        ("url(args.u).port != '22'", "it is a number"),
+        ("shell(args.c).commands.all(c, c.name != 'git push')", "did you mean git?"),
+        ("shell(args.c).commands.all(c, !(c.name in ['dd', '/bin/rm']))", "did you mean rm?"),
+        ("url(args.u).host.hostWithin('example.com')", "call it on url(u)"),
+        ("shell(args.c).writes.within('/app')", "call it on path(p)"),
+        ("'args.role' == 'admin'", "reads no variable"),
         ("args.n > 10 && args.n <= 5", "can never be met"),
         ("args.ok && args.to == 'a' && args.to in ['b', 'c']", "can never be met"),
         ("has(args.a) && !has(args.a)", "can never be met"),
@@ -62,6 +70,8 @@ def test_a_rule_that_cannot_work_is_an_error_with_its_line_and_advice(review, so
         "5 < args.n && args.n < 5.5 && args.n != 5.25",
         "args.n == null || args.n > 1",
         "args.a == 1 && args.b == 2",
+        "url(args.u).port in [443, null] && secrets(args) == [] && path(args.p).name != 'my notes'",
+        "shell(args.c).writes.all(file, file.within('/app')) && shell(args.c).opaque == false",
         "args.l.map(p, path(p)).all(p, p.matches('*.py'))",
         "args.n / 0.5 > constants.limits.daily && constants.limits.?weekly.orValue(true)",
         "timestamp(args.t).getHours('+01:00') < 9 && duration('1h30m') > duration(args.d)",
@@ -119,13 +129,28 @@ def test_a_never_that_is_an_allow_list_gets_a_warning(review, never, warns):
 @pytest.mark.parametrize(
     ("policy", "advice"),
     [
-        ("rules: [{id: a, tools: [x], after: [y]}, {id: b, tools: [y], after: [x]}]", "held back by a, b"),
+        ("rules: [{id: a, tools: [x], after: [y]}, {id: b, tools: [y], after: [x]}]", "held back by b"),
+        ("rules: [{id: a, tools: [x], after: [y]}, {id: b, tools: [y], require: false}]", "held back by b"),
         ("rules: [{id: a, tools: [x], after: [y]}, {id: b, tools: ['*'], notAfter: [y]}]", "b forbids"),
         ("tools: {pay: {}, verify: {}}\nrules: [{id: a, tools: [pay], after: [verfy]}]", "did you mean verify?"),
     ],
 )
 def test_a_rule_that_the_rest_of_the_policy_defeats_is_an_error(review, policy, advice):
     assert advice in review(policy)[0][0]
+
+
+@pytest.mark.parametrize(
+    ("policy", "advice"),
+    [
+        ("rules: [{id: a, tools: ['send_.*'], notAfter: [y]}]", "only * is special in send_.*"),
+        ("rules: [{id: a, tools: [x], notAfter: ['read|fetch']}]", "only * is special in read|fetch"),
+        ("rules: [{id: a, tools: [x], value: args.to, from: [User]}]", "did you mean user?"),
+        ("tools: {'db_*': {readOnly: true}, 'db_drop*': {}}", "tools.db_drop*: is never used"),
+    ],
+)
+def test_a_name_that_no_call_will_reach_is_a_warning(review, policy, advice):
+    errors, (warning,) = review(policy)
+    assert not errors and advice in warning
 
 
 def test_a_chain_of_rules_is_no_cycle(review):

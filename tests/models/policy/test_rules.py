@@ -40,7 +40,7 @@ def test_a_call_meets_only_the_rules_that_name_its_tool():
     ("keys", "line", "error"),
     [
         (["notafter: [a]"], 4, "unknown key; did you mean notAfter?"),
-        (["after: [{tool: a, when: x}]"], 4, "after[0].when: unknown key"),
+        (["after: [{tool: a, when: x}]"], 4, "after[0].when: unknown key; the keys here are tool, if"),
         (["after: a, b"], 4, "write [a, b]"),
         (["after: []"], 4, "at least 1 item"),
         (["else: ask"], 2, "a rule needs a test"),
@@ -58,8 +58,11 @@ def test_a_call_meets_only_the_rules_that_name_its_tool():
         (["scope: world", "atMost: 2.5"], 5, "add sum"),
         (["after: [pay]"], 4, "can never be met"),
         (["after: [test_unit]", "since: ['test_*']"], 5, "can never be met"),
-        (["require: arg.amount < 5"], 4, "arg"),
-        (["notAfter: [{tool: a, if: result.secret}]"], 4, "result"),
+        (["require: arg.amount < 5"], 4, "did you mean args?"),
+        (["after: [a]", "same: customer"], 5, "did you mean args.customer?"),
+        (["after: [a]", "same: ${args.customer}"], 5, "write it without ${...}"),
+        (["scope: world", "atMost: 5", "sum: args.amount > 0"], 6, "gives bool, not a number"),
+        (["notAfter: [{tool: a, if: result.secret}]"], 4, "in an entry of after or from"),
         (["value: args.to", "from: [{tool: user, if: args.x}]"], 5, "write user alone"),
         (["require: args.n < constants.most"], 2, "most is not in constants"),
     ],
@@ -67,6 +70,12 @@ def test_a_call_meets_only_the_rules_that_name_its_tool():
 def test_a_mistake_is_refused_with_its_line_and_what_to_do(keys, line, error):
     with pytest.raises(PolicyError, match=rf"line {line}: rules\[0\].*{re.escape(error)}"):
         parse_policy("rules:\n  - id: r\n    tools: [pay]\n" + "".join(f"    {key}\n" for key in keys))
+
+
+@pytest.mark.parametrize("tools", ["[*]", "[send_*, *_delete]"])
+def test_a_pattern_that_yaml_takes_for_an_alias_is_explained(tools):
+    with pytest.raises(PolicyError, match="put it in quotes"):
+        rule(f"tools: {tools}, require: args.ok")
 
 
 def test_two_rules_cannot_share_an_id():
@@ -79,4 +88,5 @@ def test_a_rule_keeps_its_fingerprint_while_its_id_and_test_stay():
     assert rule("tools: [pay, wire], atMost: 2, scope: world, within: 60m, else: ask").fingerprint == first
     assert rule("tools: [pay], atMost: 3, scope: world, within: 1h, sum: args.n").fingerprint != first
     assert rule("tools: [pay], atMost: 3, scope: agent, within: 1h").fingerprint != first
+    assert rule("tools: a, notAfter: [b, c]").fingerprint == rule("tools: a, notAfter: [c, b]").fingerprint
     assert rule("tools: a, after: b").fingerprint == rule("tools: a, after: [{tool: b}], scope: session").fingerprint

@@ -38,6 +38,11 @@ def test_check_reports_on_every_file_and_fails_if_one_is_invalid(file):
     assert f"valid, version {parse_policy(POLICY).version}" in result.stdout
 
 
+def test_check_counts_the_rules_across_calls(file):
+    result = phigate("check", file("rules: [{id: tested, tools: [push], after: [test]}]"))
+    assert result.stdout.endswith("0 tools, 1 rule across calls\n")
+
+
 def test_check_says_when_the_environment_overrides_the_file(file):
     result = phigate("check", file("epsilon: 0.2"), ACTION_EPSILON="0.9")
     assert "ε 0.9" in result.stdout

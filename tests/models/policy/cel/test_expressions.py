@@ -64,6 +64,8 @@ def test_only_real_loops_count_against_a_links_limit():
         ("1.1 / 0.1 == 11.0", True),
         ("1.0 / 3.0 * 3.0 == 1.0", True),
         ("0.1 + 0.2 < 0.30000000001", True),
+        ("args.five * 1.2 <= 6 && args.price + 0.01 == 20", True),
+        ("19.99 - 5 >= 15", False),
         ("7 / 2 == 3", True),
     ],
 )
@@ -97,6 +99,7 @@ def test_a_hole_ends_where_its_expression_does(text, filled):
     ("source", "meant"),
     [
         ("arg.a", "args"),
+        ("amount > 1", "args.amount"),
         ("shel(args.a).opaque", "shell"),
         ("path(args.a).withn('/')", "within"),
         ("args.a.startswith('x')", "startsWith"),
