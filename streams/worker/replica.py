@@ -203,7 +203,7 @@ class Replica:
         return not self.lag
 
     def _require_continuation(self, records: list[Record], offset: int, after: int) -> None:
-        if len(records) < after - offset and time.time() - self._as_of > MAX_AGE_SECONDS:
+        if self.end and len(records) < after - offset and time.time() - self._as_of > MAX_AGE_SECONDS:
             raise _Stale("compaction may have removed a deletion that they lack")
         if records and records[0].offset < self.end and self.store.get(records[0].key or b"") != records[0].value:
             raise _Stale("their last record is not the changelog's")

@@ -125,7 +125,7 @@ class FaustApp:
             topic_disable_leader=True,
             web_enabled=False,
             PartitionAssignor=Assignor,
-            Table=tables.Table,
+            Table=tables.ReadOnlyTable,
             TableManager=tables.Manager,
         )
         self.tables = tables.StateTables(app, topics.changelog, data / topics.prefix / "tables", member.assign)

@@ -44,7 +44,7 @@ class _Store(rocksdb.Store):
     stop = on_rebalance
 
 
-class Table(faust.Table):  # type: ignore[type-arg]
+class ReadOnlyTable(faust.Table):  # type: ignore[type-arg]
     def _new_store(self) -> _Store:
         return _Store(self)
 
@@ -80,7 +80,7 @@ class Manager(TableManager):
 
 
 class StateTables:
-    """Declares the tables on an app with this module's `Table` and `Manager`, and keeps their files under `folder`.
+    """Declares the tables on an app with this module's table and manager, and keeps their files under `folder`.
 
     Workers may be given the same folder. Each takes the first numbered subfolder that no other is using.
     """
