@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from heapq import nsmallest
 from typing import cast, get_args
 
 import orjson
@@ -15,20 +14,18 @@ from phigate.models.policy.model import Policy
 from phigate.models.text import TextRequest, TextScores
 from phigate.models.views import HaltView
 from phigate.models.wire import InvalidEvent, digest, digest_of, encode_event, parse_event
-from phigate.scoring import clock, outputs, step
+from phigate.scoring import clock, default_policy, outputs, step
 from phigate.scoring.rules import halts, memory, shares
 from phigate.scoring.rules.fleet import FleetAccess, LocalCounts
 from phigate.scoring.state import format_1, records
 from phigate.scoring.state.encoding import require_readable
-from phigate.scoring.state.policies import PAST_DEFAULTS, PastDefault
+from phigate.scoring.state.policies import PastDefault
 from phigate.scoring.state.store import Change, DictStore, Readable, write
 from phigate.scoring.state.worlds import Worlds
 from phigate.scoring.world import idleness
 from phigate.scoring.world.history import IDS
 from phigate.scoring.world.world import World
 
-ADOPTING_AT_ONCE = 256
-"""How many worlds take up a new default policy in its own step. The others do so at their next event or tick."""
 LOOKS_AT_ONCE = 500
 _UNSTORED_STEPS = 1_000
 _CONTROLS = frozenset(get_args(Control))
@@ -65,10 +62,10 @@ class Engine:
         self._open()
 
     def _open(self) -> None:
-        self.worlds = Worlds(self._store, self._default_policy)
+        self.worlds = Worlds(self._store, lambda generation: default_policy.of_generation(self.fleet, generation))
         self.fleet = self._load_fleet()
         """The world `*`. Whoever changes it in another world's step calls `changing` first."""
-        self._wake_those_behind()
+        default_policy.wake_those_behind(self.fleet, self.worlds)
 
     @property
     def policy(self) -> Policy:
@@ -143,7 +140,7 @@ class Engine:
         for name in worlds.schedule.take(now, LOOKS_AT_ONCE):
             world = worlds[name]
             time = 0.0
-            if not self._is_behind(world) and (time := clock.next_look(world)) <= now:
+            if not default_policy.is_behind(self.fleet, world) and (time := clock.next_look(world)) <= now:
                 time = clock.next_tick(world)
             worlds.schedule[name] = time
             if time <= now:
@@ -184,7 +181,7 @@ class Engine:
             self.worlds.discard(name)
         if everything:
             self.fleet = self._load_fleet()
-            self._wake_those_behind()
+            default_policy.wake_those_behind(self.fleet, self.worlds)
         return everything
 
     def follow(self, keys: Iterable[bytes], now: float) -> list[str]:
@@ -199,7 +196,7 @@ class Engine:
             self.fleet = self._load_fleet()
         wanted = self.worlds.follow(changed)
         if self.fleet.generation != generation:
-            self._wake_those_behind()
+            default_policy.wake_those_behind(self.fleet, self.worlds)
         return wanted
 
     def dump(self) -> Iterator[tuple[bytes, bytes]]:
@@ -220,10 +217,6 @@ class Engine:
 
     def _load_fleet(self) -> World:
         return records.restore(self.worlds.tables(EVERY_WORLD), lambda _: self._first_policy)
-
-    def _default_policy(self, generation: int) -> Policy:
-        past = self.fleet.table(PAST_DEFAULTS).get(generation) if generation != self.fleet.generation else None
-        return self.policy if past is None else past.policy
 
     def _policy_of(self, world: World | None) -> Policy:
         """The policy that a world's next event meets."""
@@ -280,7 +273,7 @@ class Engine:
         if world is not None:
             self.worlds.changed[name] = world
             if world.generation != self.fleet.generation:
-                self._adopt_default(world, out)
+                default_policy.catch_up(self.fleet, world, out)
             clock.advance(world, now, out)
             if idleness.is_idle(world):
                 world = self._forget(world)
@@ -352,42 +345,4 @@ class Engine:
         fleet, before = self.changing(self.fleet), self.policy
         clock.advance(fleet, now, out)
         if self._apply(fleet, event, None, out) and fleet.policy.version != before.version:
-            fleet.table(PAST_DEFAULTS).put(fleet.generation, PastDefault(now, before))
-            fleet.generation += 1
-            self._spread_default(out)
-
-    def _spread_default(self, out: list[Output]) -> None:
-        for name in nsmallest(ADOPTING_AT_ONCE, self._generations()):
-            self._adopt_default(self.changing(self.worlds[name]), out)
-        oldest = min(self._generations().values(), default=self.fleet.generation)
-        past = self.fleet.table(PAST_DEFAULTS)
-        for generation in [generation for generation, _ in past.items() if generation < oldest]:
-            past.delete(generation)
-        self._wake_those_behind()
-
-    def _adopt_default(self, world: World, out: list[Output]) -> None:
-        """Puts a world under each default that it has missed, as of that default's time, however late it is now."""
-        while world.generation < self.fleet.generation and not world.has_own_policy:
-            past = self.fleet.table(PAST_DEFAULTS).get(world.generation)
-            assert past is not None
-            clock.advance(world, past.until, out)
-            world.generation += 1
-            step.adopt(world, self._default_policy(world.generation))
-            outputs.report(world, out, always=True)
-        world.generation = self.fleet.generation
-
-    def _generations(self) -> dict[str, int]:
-        """Which default each world is under, but for those with their own policy."""
-        found = {name: listing.generation for name, listing in self.worlds.listings.items()}
-        for name, world in self.worlds.changed.items():
-            if name in found:
-                found[name] = None if world.has_own_policy else world.generation
-        return {name: generation for name, generation in found.items() if generation is not None}
-
-    def _is_behind(self, world: World) -> bool:
-        return world.generation < self.fleet.generation and not world.has_own_policy
-
-    def _wake_those_behind(self) -> None:
-        for name, generation in self._generations().items():
-            if generation < self.fleet.generation:
-                self.worlds.schedule.no_later_than(name, self.fleet.now)
+            default_policy.spread(fleet, self.worlds, PastDefault(now, before), out)
