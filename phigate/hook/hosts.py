@@ -35,7 +35,8 @@ class Host:
         return text_of(payload, "session_id")
 
     def call_id(self, payload: Payload) -> str | None:
-        return text_of(payload, "tool_use_id")
+        """Gemini CLI gives none, nor do older releases of Claude Code."""
+        return payload.get("tool_use_id") or None
 
     def enclosing_call(self, payload: Payload) -> str | None:
         """The id of a call that the host has carried out as this one."""
@@ -154,9 +155,6 @@ class Gemini(Host):
     project_variable = "GEMINI_PROJECT_DIR"
     after_install = "Start a new session of Gemini CLI, in a folder that it trusts."
 
-    def call_id(self, payload: Payload) -> None:
-        return None
-
     def tool(self, payload: Payload) -> str:
         if isinstance(mcp := payload.get("mcp_context"), dict):
             return f"mcp__{text_of(mcp, 'server_name')}__{text_of(mcp, 'tool_name')}"
@@ -197,7 +195,8 @@ class Cursor(Host):
         return re.sub("^MCP:", "mcp__unknown__", super().tool(payload))
 
     def cwd(self, payload: Payload) -> str:
-        return str(payload.get("cwd") or payload["workspace_roots"][0])
+        roots = payload.get("workspace_roots")
+        return str(roots[0]) if roots and not payload.get("cwd") else super().cwd(payload)
 
     def workspace(self, payload: Payload, place: str) -> str:
         roots: list[str] = payload.get("workspace_roots") or [self.cwd(payload)]

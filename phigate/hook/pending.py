@@ -1,4 +1,4 @@
-"""Ids for the calls of a host that gives them none. Each is an empty file from a call's start until its end."""
+"""Ids for the calls to which their host gives none. Each is an empty file from a call's start until its end."""
 
 import os
 import time

@@ -7,6 +7,7 @@ from _blake2 import blake2s  # hashlib would load OpenSSL
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
+from phigate import advice
 from phigate.hook import pending
 from phigate.hook.fitting import action_fields, message_texts
 from phigate.hook.hosts import Host, Payload
@@ -126,20 +127,17 @@ class HookRelay:
         return round(min(_POLL_SECONDS, self._gate.deadline - time.monotonic() - DECISION_SECONDS), 1)
 
     def _ruling(self, decisions: list[dict[str, Any]]) -> Ruling:
+        """On the uses that are decided so far. Only the last can be a block, since a block ends the proposals."""
         last = decisions[-1]
-        blocked = [decision for decision in decisions if decision["status"] != "allowed"]
-        if not blocked and "outcome" not in last:
-            warnings = [reason["message"] for decision in decisions for reason in decision.get("warnings", ())]
-            return Ruling("allow", "\n".join(f"phigate warns: {warning}" for warning in warnings))
-        if not blocked:
-            return Ruling("block", f"The action {last['action']} has ended before, so it did not run again.")
-        reasons = [reason for decision in blocked for reason in decision["reasons"]]
-        if all(d.get("ask") and "outcome" not in d for d in blocked) and self._host.can_ask(self._payload):
-            return Ruling("ask", "\n".join(f"phigate: {reason['message']}" for reason in reasons))
-        lines = (f"- {reason['message']}. To proceed: {reason['remedy']}." for reason in reasons)
-        return Ruling(
-            "block", "\n".join([f"The gate blocked {last.get('name', 'the call')}, so it did not run.", *lines])
-        )
+        allowed, ended = last["status"] == "allowed", "outcome" in last
+        if allowed and ended:
+            return Ruling("block", advice.repeat_text(last))
+        if not allowed and (ended or not last.get("ask") or not self._host.can_ask(self._payload)):
+            return Ruling("block", advice.block_text(last))
+        if asked := [decision for decision in decisions if decision["status"] != "allowed"]:
+            return Ruling("ask", "\n".join(f"phigate: {reason['message']}" for d in asked for reason in d["reasons"]))
+        warnings = [reason["message"] for decision in decisions for reason in decision.get("warnings", ())]
+        return Ruling("allow", "\n".join(f"phigate warns: {warning}" for warning in warnings))
 
     def _withdraw(self, key: str, proposed: list[str]) -> None:
         """Undoes any allow, and keeps an operator from approving what will never run."""

@@ -113,6 +113,12 @@ def test_a_test_that_began_during_an_edit_does_not_count(hook, run):
     assert not run(one, one.shell("git push"))
 
 
+def test_a_call_with_no_id_is_decided_and_its_outcome_counts(run):
+    agent = ClaudeCode()
+    assert run(agent, agent.shell("pytest") | {"tool_use_id": None})
+    assert run(agent, agent.shell("git push") | {"tool_use_id": None})
+
+
 def test_a_patch_that_codex_takes_out_of_a_command_ends_the_command_too(hook, run, gate, world):
     patch = (agent := Codex()).edit("a.py")
     command = agent.shell(f"apply_patch <<'EOF'\n{patch['tool_input']['command']}\nEOF")
@@ -136,7 +142,8 @@ def test_claude_code_asks_its_user_and_the_yes_is_recorded(hook, gate, world):
 
 
 def test_an_ask_blocks_where_the_host_would_not_ask(agent, hook):
-    assert hook(agent, agent.shell("cat .env") | {"permission_mode": "bypassPermissions"}).exit_code == 2
+    result = hook(agent, agent.shell("cat .env") | {"permission_mode": "bypassPermissions"})
+    assert result.exit_code == 2 and "Tell the user, and do not try another way" in result.stderr
 
 
 @pytest.mark.parametrize(("verdict", "status"), [("approve", 0), ("deny", 2)])
