@@ -1,7 +1,7 @@
 """Tells what a file holds, and turns it into entries. A tool call is either decided or reported, never passed over."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, count, islice
 from typing import Any, Literal
 
 from phigate.hook.fitting import encoded
@@ -79,7 +79,8 @@ def _run_entries(documents: Iterable[JsonText], start: float) -> Iterator[Entry]
             continue
         if not run.turns:
             continue
-        name, line = run.name or f"run-{len(first_lines) + 1}", run.turns[0].line
+        numbered = (f"run-{number}" for number in count(len(first_lines) + 1))
+        name, line = run.name or next(name for name in numbered if name not in first_lines), run.turns[0].line
         if name in first_lines:
             yield _bad(line, f"id: the run on line {first_lines[name]} has the same id")
             continue
@@ -95,36 +96,76 @@ def _run_entries(documents: Iterable[JsonText], start: float) -> Iterator[Entry]
 
 def _runs(documents: Iterable[JsonText]) -> Iterator[Conversation | Entry]:
     """Each run once it is whole, and an entry for each document that is bad."""
-    loose, array = Conversation(None), 0
-    transcripts: dict[str | None, CodingSession] = {}
-    traced: list[spans.Span] = []
+    gatherer = _Gatherer()
     for document in documents:
         try:
-            value = document.load()
-            if is_transcript_line(value):
-                name = str(value.get("sessionId") or value.get("session_id") or "") or None
-                transcripts.setdefault(name, CodingSession(name)).add(value, document.line)
-            elif spans.has_spans(value):
-                for span in spans.spans_in(value):
-                    try:
-                        traced.append(spans.read_span(span, document.line))
-                    except InputError as error:
-                        yield _bad(document.line, str(error))
-            elif is_message(value):
-                # The messages of one array, or those on lines of their own, are one run.
-                if document.array != array:
-                    yield loose
-                    loose, array = Conversation(None), document.array
-                loose.turns.append(Turn(read_message(value), document.line))
-            else:
-                yield _whole_run(value, document.line)
+            yield from gatherer.add(document)
         except (InputError, RecursionError) as error:
             yield _bad(document.line, str(error))
-    yield loose
-    yield from (transcript.run for transcript in transcripts.values())
-    yield from (runs := list(spans.runs_of(traced)))
-    if runs and not any(run.has(Called) for run in runs):
-        yield _bad(traced[0].line, spans.NO_CALLS)
+    yield from gatherer.finish()
+
+
+class _Gatherer:
+    """Puts together the runs that span several documents. Those are whole only when the file ends."""
+
+    def __init__(self) -> None:
+        self._loose, self._array = Conversation(None), 0
+        self._transcripts: dict[str | None, CodingSession] = {}
+        self._spans: list[spans.Span] = []
+        self._first_span_line: int | None = None
+        self._chains: list[Conversation] = []
+        self._chain_of: dict[str, Conversation] = {}
+        """By the id of each of OpenAI's responses in it."""
+
+    def add(self, document: JsonText) -> Iterator[Conversation | Entry]:
+        """Raises InputError."""
+        value, line = document.load(), document.line
+        if is_transcript_line(value):
+            name = str(value.get("sessionId") or value.get("session_id") or "") or None
+            self._transcripts.setdefault(name, CodingSession(name)).add(value, line)
+        elif spans.has_spans(value):
+            yield from self._add_spans(spans.spans_in(value), line)
+        elif is_message(value):
+            # The messages of one array, or those on lines of their own, are one run.
+            if document.array != self._array:
+                yield self._loose
+                self._loose, self._array = Conversation(None), document.array
+            self._loose.turns.append(Turn(read_message(value), line))
+        else:
+            yield from self._add_run(value, _whole_run(value, line))
+
+    def finish(self) -> Iterator[Conversation | Entry]:
+        yield self._loose
+        yield from self._chains
+        for transcript in self._transcripts.values():
+            yield transcript.run
+            if transcript.quoting_line is not None and not transcript.run.has(Called):
+                yield _bad(transcript.quoting_line, UNREAD_CALL)
+        yield from (traced := list(spans.runs_of(self._spans)))
+        if self._first_span_line is not None and not any(run.has(Called) for run in traced):
+            yield _bad(self._first_span_line, spans.NO_CALLS)
+
+    def _add_spans(self, found: list[Any], line: int) -> Iterator[Entry]:
+        self._first_span_line = self._first_span_line or line
+        for span in found:
+            try:
+                self._spans.append(spans.read_span(span, line))
+            except InputError as error:
+                yield _bad(line, str(error))
+
+    def _add_run(self, value: Any, run: Conversation) -> Iterator[Conversation]:
+        """A call of the Responses API may name the response before it, in place of repeating the conversation."""
+        sides = [value, value.get("request"), value.get("response")] if isinstance(value, dict) else []
+        sides = [side for side in sides if isinstance(side, dict)]
+        own = [str(side.get("id")) for side in sides if side.get("object") == "response"]
+        previous = next((str(side["previous_response_id"]) for side in sides if side.get("previous_response_id")), "")
+        if (earlier := self._chain_of.get(previous)) is not None:
+            earlier.turns += run.turns
+        elif own:
+            self._chains.append(run)
+        else:
+            yield run
+        self._chain_of |= dict.fromkeys(own, earlier or run)
 
 
 def _is_run(value: Any) -> bool:

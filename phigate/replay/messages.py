@@ -27,6 +27,7 @@ _NO_ARGUMENTS = {"type", "id", "call_id", "status", "result", "results", "output
 # In JSON: a key or a type that names a call, or a call that the model wrote as text. Quoted JSON does not match.
 _SIGN_OF_A_CALL = re.compile(
     r'"(tool|function)[_-]?(use|call|invocation|request)s?": (\{"|\[\{|"[^"])'
+    r'|"tool(_?name|CallId)?": "[^"]'
     r'|"(type|role|part_kind)": "[\w-]*(tool|function)[_-]?(use|call|invocation|request)s?"|<tool_call>(\\n| )*\{',
     re.IGNORECASE,
 )

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 from phigate.models.errors import InputError
 from phigate.replay.entries import seconds_of
-from phigate.replay.messages import Data, read_message
+from phigate.replay.messages import KNOWN_LAYOUTS, Data, read_message
 from phigate.replay.runs import AGENT, Answered, Called, Conversation, Happening, Turn, arguments_of
 from phigate.results import ToolResult, read_result
 
-NO_CALLS = "no span is an execute_tool span, or has a tool call in gen_ai.output.messages"
+NO_CALLS = f"no span is an execute_tool span, or has a call in gen_ai.output.messages; replay knows {KNOWN_LAYOUTS}"
 _FAILED = (2, "STATUS_CODE_ERROR", "ERROR")
 
 

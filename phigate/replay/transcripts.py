@@ -9,12 +9,10 @@ from phigate.hook.hosts import HOSTS
 from phigate.hook.tools import uses_of
 from phigate.models.errors import InputError
 from phigate.replay.entries import seconds_of
-from phigate.replay.messages import UNREAD_CALL, Data, read_message, shows_a_call
+from phigate.replay.messages import Data, read_message, shows_a_call
 from phigate.replay.runs import Answered, Called, Conversation, Happening, Spoken, Turn
 
 _HOST = HOSTS["claude-code"]
-# These lines may quote a call that has a line of its own, here or in a subagent's file.
-_ECHOES = ("progress", "stream_event", "attachment", "system", "result")
 _NOT_THE_USERS = ("isMeta", "isSidechain", "isCompactSummary", "isSynthetic", "parent_tool_use_id")
 _OUTPUT_AS_PROMPT = re.compile(r"\s*<(local-command-std|bash-std|task-notification|system-reminder)")
 _HOME = re.compile(r"/(home|Users)/[^/]+|/root\b")
@@ -34,6 +32,8 @@ class CodingSession:
 
     def __init__(self, name: str | None) -> None:
         self.run = Conversation(name)
+        self.quoting_line: int | None = None
+        """The first line of bookkeeping that shows a call. Such a line only quotes a turn, or a subagent's."""
         self._seen: set[str] = set()
         self._tools: dict[str, str] = {}
         self._workspace: str | None = None
@@ -43,10 +43,12 @@ class CodingSession:
         """Raises InputError."""
         if isinstance(record.get("cwd"), str):
             self._cwd, self._workspace = record["cwd"], self._workspace or record["cwd"]
-        if record["type"] not in ("user", "assistant", *_ECHOES) and shows_a_call(record):
-            raise InputError(UNREAD_CALL)
+        if record["type"] not in ("user", "assistant"):
+            if self.quoting_line is None and shows_a_call(record):
+                self.quoting_line = line
+            return
         # A resumed session repeats its earlier lines.
-        if record["type"] not in ("user", "assistant") or str(record.get("uuid")) in self._seen:
+        if str(record.get("uuid")) in self._seen:
             return
         self._seen.update([str(record["uuid"])] if record.get("uuid") else [])
         happenings: list[Happening] = []

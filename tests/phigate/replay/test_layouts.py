@@ -88,6 +88,24 @@ def test_runs_with_no_id_are_worlds_of_their_own():
     assert {entry.event.world for entry in entries(run, run, {"messages": run})} == {"run-1", "run-2", "run-3"}
 
 
+def test_a_run_with_no_id_passes_over_a_name_that_is_taken():
+    (run,) = recordings.openai_chat()
+    assert {entry.event.world for entry in entries(run | {"id": "run-2"}, run)} == {"run-2", "run-3"}
+
+
+def test_responses_that_name_the_one_before_are_one_run():
+    said, _, get, got, _, refund, refused = recordings.responses_items()
+
+    def exchange(id, previous, sent, output):
+        reply = Response.construct(id=id, object="response", previous_response_id=previous, output=output)
+        return {"request": {"input": [sent]}, "response": reply.to_dict(warnings=False)}
+
+    other = exchange("x", None, {"role": "user", "content": "hello"}, [])
+    log = exchange("a", None, said, [get]), other, exchange("b", "a", got, [refund]), exchange("c", "b", refused, [])
+    assert story(*log) == [*STORY, ("message", "hello")]
+    assert [entry.event.world for entry in entries(*log)] == [*["run-1"] * 5, "run-2"]
+
+
 def test_a_reply_as_the_api_gives_it_is_read_beside_its_request():
     call = {"id": "c", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
     choice = {"index": 0, "finish_reason": "tool_calls", "message": {"role": "assistant", "tool_calls": [call]}}
@@ -123,6 +141,10 @@ def test_the_tools_that_openai_runs_itself_are_calls_too():
         {"messages": [{"role": "assistant", "steps": ["t"]}, {"role": "tool", "content": "done"}]},
         {"messages": [], "toolCalls": [{"name": "t"}]},
         {"type": "tool_use", "sessionId": "s", "tool": "t"},
+        {"type": "result", "tool_calls": [{"name": "t"}]},
+        {"messages": [{"role": "assistant", "parts": [{"type": "tool-refund", "toolCallId": "c", "input": {}}]}]},
+        {"role": "assistant", "tool": "refund", "arguments": {}},
+        {"resourceSpans": [{"instrumentationLibrarySpans": [{"spans": [{"name": "execute_tool t"}]}]}]},
         {"conversations": [{"from": "function_call", "value": "t"}]},
         "tool,args\nrefund,900",
     ],

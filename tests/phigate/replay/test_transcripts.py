@@ -59,6 +59,13 @@ def test_a_line_that_a_resumed_session_repeats_counts_once():
     assert story(first, first) == [("Bash", {"command": "ls"})]
 
 
+def test_bookkeeping_of_any_type_may_quote_a_call():
+    used = call("a", "Bash", command="ls")
+    assert story({"type": "new-in-this-release", "sessionId": "s1", "of": used}, line("assistant", used)) == [
+        ("Bash", {"command": "ls"})
+    ]
+
+
 def test_a_broken_line_loses_no_other():
     told = story(line("user", "hi", timestamp="noon"), line("assistant", call("a", "Bash", command="ls")))
     assert told[0].startswith("line 1: 'noon' is not a time") and told[1:] == [("Bash", {"command": "ls"})]
