@@ -29,7 +29,13 @@ def _context(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
 
 
 @click.command("mcp", context_settings={"allow_interspersed_args": False})
-@click.option("--policy", type=click.Path(dir_okay=False, path_type=Path), help="Decide in this process, by this file.")
+@click.option(
+    "--policy",
+    type=click.Path(dir_okay=False, path_type=Path),
+    envvar="PHIGATE_POLICY",
+    show_envvar=True,
+    help="Decide in this process, by this file.",
+)
 @click.option(
     "--url",
     metavar="GATE",
@@ -69,11 +75,11 @@ def command(
         raise InputError("give the server's command after --, or its URL with --upstream, but not both")
     if headers and not upstream:
         raise InputError("--header is for a server on HTTP, given with --upstream")
-    if policy and url and click.get_current_context().get_parameter_source("url") is ParameterSource.COMMANDLINE:
+    if _is_typed("policy") and _is_typed("url"):
         raise InputError("give --policy or --url, not both: a shared gate has its own policy")
     logging.basicConfig(format="phigate: %(message)s")
     names = {name: options.pop(name) for name in ("world", "agent", "session", "context")}
-    if url and not policy:
+    if url and not _is_typed("policy"):
         token, key = os.environ.get("PHIGATE_TOKEN"), os.environ.get("PHIGATE_OPERATOR_KEY")
         gate = AsyncGate.http(url, token, operator_key=key or None, **names)
         settings = ProxySettings(shared=True, approver=None if token else "user", **options)
@@ -82,6 +88,11 @@ def command(
     # Now, so that a wrong name stops the start and not every call.
     gate._event("action", session=gate.session, agent=gate.agent or "agent", name="check", context=gate.context)
     asyncio.run(_run(gate, goal, settings, _upstream(server, upstream, headers)))
+
+
+def _is_typed(option: str) -> bool:
+    """Whether it is on the command line, which wins over the environment."""
+    return click.get_current_context().get_parameter_source(option) is ParameterSource.COMMANDLINE
 
 
 def _upstream(server: tuple[str, ...], url: str | None, headers: dict[str, str]) -> "Upstream":

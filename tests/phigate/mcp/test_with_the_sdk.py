@@ -144,6 +144,12 @@ def test_the_published_git_server_is_guarded_on_an_early_revision(tmp_path, revi
     assert git("branch", "--format=%(refname:short)").split() == ["agent/fix", "main"]
 
 
+def test_the_policy_may_be_named_in_the_environment(policy):
+    call = {"id": 1, "method": "tools/call", "params": {"name": "cancel_order", "arguments": {"order": "7"}}}
+    ended = converse(["cat"], call, env=os.environ | {"PHIGATE_POLICY": policy})
+    assert "The gate blocked cancel_order" in json.loads(ended.stdout)["result"]["content"][0]["text"]
+
+
 def test_the_server_is_not_given_the_gates_credentials():
     server = "import json, os; print(json.dumps({'method': 'env', 'params': dict(os.environ)}), flush=True); input()"
     environment = os.environ | {"PHIGATE_TOKEN": "secret", "SHOP_KEY": "its own"}
