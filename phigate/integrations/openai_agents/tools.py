@@ -17,6 +17,7 @@ from agents import FunctionTool, RunContextWrapper, Tool, function_tool
 from agents.function_schema import function_schema
 from agents.tool import (
     _DEFAULT_FAILURE_HANDLED_ATTR,
+    _normalize_function_tool_callable,
     _validate_function_tool_output,
     maybe_invoke_function_tool_failure_error_function,
     set_function_tool_failure_error_function,
@@ -70,7 +71,7 @@ class GuardedInvoker:
     def __init__(self, options: calls.HookOptions, tool: FunctionTool) -> None:
         self._options = options
         self._tool = tool
-        function = getattr(tool, "__wrapped__", None)
+        function = _function_of(tool)
         self._schema = None if function is None else _parameters(tool, function)
         self._watched = _watched(tool, function) if inspect.isfunction(function) or inspect.ismethod(function) else None
 
@@ -112,6 +113,12 @@ def ends_run(behavior: object, tool: FunctionTool) -> bool:
     if isinstance(behavior, dict):
         return not {tool.name, tool.qualified_name}.isdisjoint(behavior.get("stop_at_tool_names", ()))
     return behavior == "stop_on_first_tool"
+
+
+def _function_of(tool: FunctionTool) -> Callable[..., Any] | None:
+    """What `function_tool` was given, with a callable object as the function that the SDK makes of it."""
+    given = getattr(tool, "__wrapped__", None)
+    return None if given is None else _normalize_function_tool_callable(given, None, tool.name, False)[0]
 
 
 def _watched(tool: FunctionTool, function: Callable[..., Any]) -> FunctionTool:

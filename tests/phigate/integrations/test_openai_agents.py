@@ -109,6 +109,17 @@ async def test_odd_arguments_never_reach_the_tool(local_gate, arguments, told):
     assert ran == []
 
 
+async def test_a_tool_made_of_a_callable_object_is_guarded_on_the_arguments_that_it_receives(local_gate):
+    class Canceller:
+        def __call__(self, order: str, force: bool = False) -> str:
+            return "cancelled"
+
+    local_gate.claim("order:7", {"status": "open"})
+    calls = [("cancel_order", {"order": "7", "force": force}) for force in ("yes", "no")]
+    turns = await run(local_gate, [function_tool(Canceller(), name_override="cancel_order")], *calls)
+    assert "it is forced" in reply(turns[1]) and reply(turns[2]) == "cancelled"
+
+
 async def test_each_run_can_have_its_own_session(local_gate):
     with local_gate.decisions() as decisions:
         await run(lambda name: local_gate.scoped(session=name), shop([]), ("get_order", {"order": "7"}), context="c-42")
