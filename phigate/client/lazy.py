@@ -4,11 +4,21 @@ import asyncio
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
 from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, aclosing, nullcontext
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncContextDecorator,
+    ContextDecorator,
+    aclosing,
+    nullcontext,
+)
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any, cast
 
 from phigate.client.attempt import Attempt
 from phigate.models.errors import InputError
+
+_LAZY_TYPES = (GeneratorType, AsyncGeneratorType, map, filter, zip, enumerate, ContextDecorator, AsyncContextDecorator)
 
 
 def followed(attempt: Attempt, result: Any, from_generator: bool) -> Any:
@@ -20,16 +30,22 @@ def followed(attempt: Attempt, result: Any, from_generator: bool) -> Any:
         attempt._hold()
         result.add_done_callback(lambda done: _ended(attempt, done))
         return result
-    if inspect.isgenerator(result) or (from_generator and isinstance(result, Iterator)):
+    lazy = from_generator or _shows_a_generator(result)
+    if lazy and isinstance(result, Iterator):
         next(items := _items(attempt, result))
         return items
-    if inspect.isasyncgen(result) or (from_generator and isinstance(result, AsyncIterator)):
+    if lazy and isinstance(result, AsyncIterator):
         attempt._hold()
         return _async_items(attempt, result)
-    if from_generator and isinstance(result, AbstractContextManager | AbstractAsyncContextManager):
+    if lazy and isinstance(result, AbstractContextManager | AbstractAsyncContextManager):
         raise InputError("a generator does its work after it returns, so it cannot be guarded; use attempt() inside it")
     attempt.result = result
     return result
+
+
+def _shows_a_generator(result: Any) -> bool:
+    """Whether it is one, or what the standard library wraps one in. A file or a cursor is an iterator, but no work."""
+    return isinstance(result, _LAZY_TYPES) or type(result).__module__ == "itertools"
 
 
 def _ended(attempt: Attempt, future: Future[Any] | asyncio.Future[Any]) -> None:

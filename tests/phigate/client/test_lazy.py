@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -55,6 +56,16 @@ async def test_so_is_an_async_generator(local_gate, outcomes, error, ok):
     assert outcomes.get_nowait().ok is ok
 
 
+@pytest.mark.parametrize("wrap", [lambda items: map(str, items), itertools.chain], ids=["map", "itertools"])
+def test_so_is_one_that_a_decorator_hides_in_another_iterator(local_gate, outcomes, wrap):
+    items = local_gate.guard(lambda: wrap(upload(RuntimeError)), name="upload")()
+    assert next(items) == "starting"
+    assert outcomes.empty()
+    with pytest.raises(RuntimeError):
+        next(items)
+    assert outcomes.get_nowait().ok is False
+
+
 @pytest.mark.parametrize("taken", [0, 1])
 def test_a_generator_that_is_dropped_is_unknown(local_gate, outcomes, taken):
     items = local_gate.guard(logged(upload))(None)
@@ -63,9 +74,10 @@ def test_a_generator_that_is_dropped_is_unknown(local_gate, outcomes, taken):
     assert outcomes.get(timeout=30).ok is None
 
 
-def test_a_generator_made_into_a_context_manager_is_refused(local_gate, outcomes):
+@pytest.mark.parametrize("tool", [manager := contextlib.contextmanager(upload), lambda error: manager(error)])
+def test_a_generator_made_into_a_context_manager_is_refused(local_gate, outcomes, tool):
     with pytest.raises(InputError, match="generator"):
-        local_gate.guard(contextlib.contextmanager(upload))(None)
+        local_gate.guard(tool, name="upload")(None)
     assert outcomes.get_nowait().ok is False
 
 
