@@ -114,8 +114,10 @@ def _is_error_text(data: Any) -> bool:
 
 
 def _is_mcp_result(value: dict[Any, Any]) -> bool:
-    marked = any(key in value for key in (*_STRUCTURED, *_ERROR_FLAGS))
-    return value.keys() <= _MCP_KEYS and (marked or _texts(value.get("content")) is not None)
+    """Two of three signs, since MCP lets a server leave its flags out, and add keys of its own."""
+    has_flags = any(key in value for key in (*_STRUCTURED, *_ERROR_FLAGS))
+    has_blocks = _texts(value.get("content")) is not None
+    return has_flags + has_blocks + (value.keys() <= _MCP_KEYS) >= 2
 
 
 def _records(values: list[Any]) -> list[Any]:

@@ -63,6 +63,7 @@ def as_event(read):
         [{"type": "resource", "resource": {"uri": "shop://7", "text": TEXT}}],
         {"content": blocks(TEXT)},
         json.dumps({"content": blocks(TEXT), "isError": False}),
+        {"content": blocks(TEXT), "isError": False, "tookMs": 3},
         {"content": blocks("It is pending."), "structuredContent": ORDER},
         CallToolResult(content=[], structured_content=ORDER),
         CallToolResult(content=blocks(TEXT), structured_content={"result": TEXT}),
