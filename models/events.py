@@ -131,7 +131,8 @@ class Plan(BaseEvent):
 class Outcome(BaseEvent):
     """How an action ended: `ok` is true, false if nothing changed, or null if that is unknown.
 
-    `incomplete` says that `result` lacks fields which the tool returned, because they could not be sent.
+    `incomplete` says that `result` lacks fields which the tool returned, because they could not be sent. `by` is who
+    reports it, for the audit trail.
     """
 
     type: Literal["outcome"] = "outcome"
@@ -139,6 +140,7 @@ class Outcome(BaseEvent):
     ok: bool | None
     result: Json = None
     incomplete: bool = False
+    by: Name | None = None
 
 
 class Branch(BaseEvent):
@@ -180,6 +182,7 @@ class PolicyEvent(ControlEvent):
 
     type: Literal["policy"] = "policy"
     policy: Policy | Literal["default"]
+    by: Name | None = None
 
 
 class Resolve(ControlEvent):
@@ -190,6 +193,7 @@ class Resolve(ControlEvent):
     attribute: Name
     source: Name
     value: Json | MISSING = MISSING
+    by: Name | None = None
 
 
 class Verdict(ControlEvent):

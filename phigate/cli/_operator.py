@@ -30,6 +30,8 @@ LOOK_SECONDS = 15.0
 # A warning must not hold up a halt for long.
 HALT_LOOK_SECONDS = 4.0
 
+by_option = click.option("--by", help="Your name.  [default: the token's, else your user name]")
+
 
 class Target(NamedTuple):
     """The HTTP gate at `url`, or else the workers on Kafka."""
@@ -120,7 +122,7 @@ def _person_options(function: Command) -> Command:
             metavar="SECONDS",
             help="How long to wait for the result.",
         ),
-        click.option("--by", help="Your name.  [default: the token's, else your user name]"),
+        by_option,
         click.option("--reason", help="Why. It goes into the audit trail."),
     ):
         function = option(function)

@@ -18,13 +18,14 @@ _SEND_SECONDS = 30.0
 _WORLDS_NAMED = 20
 
 
-async def push_policy(target: Target, policy: Policy | None, world: str, wait: float) -> None:
+async def push_policy(target: Target, policy: Policy | None, world: str, wait: float, by: str | None) -> None:
     """None returns the world to the default. With a `wait` of 0 it asks the workers nothing."""
     if wait:
         await target.check_world(world, min(wait, LOOK_SECONDS))
     async with target.gate(world, wait or _SEND_SECONDS) as gate:
         try:
-            await (gate.set_policy(policy) if wait else control.send_policy(gate, policy))
+            send = control.set_policy if wait else control.send_policy
+            await send(gate, policy, by=target.operator(by))
         except EventError as error:
             raise PolicyError(f"the gate refused the policy, and keeps its old one: {error}") from None
         except GateUnavailable as error:

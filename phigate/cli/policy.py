@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import click
 
 from phigate.cli._headers import header_option
-from phigate.cli._operator import Target, target_options
+from phigate.cli._operator import Target, by_option, target_options
 from phigate.models.errors import InputError
 from phigate.models.events import EVERY_WORLD
 from phigate.models.policy.presets import PRESETS, preset_text
@@ -87,8 +87,9 @@ def test(policy: Path, cases: tuple[Path, ...]) -> None:
     metavar="SECONDS",
     help="How long to wait for the workers to apply it. 0 only sends it.",
 )
+@by_option
 @target_options("kafka")
-def push(file: Path | None, world: str | None, reset: bool, wait: float, target: Target) -> None:
+def push(file: Path | None, world: str | None, reset: bool, wait: float, by: str | None, target: Target) -> None:
     """Replace the policy of a running gate. It is signed if PHIGATE_OPERATOR_KEY is set.
 
     The exit status is 2 if the policy is invalid or refused, and the old one then stays; 1 if it is not confirmed.
@@ -100,7 +101,7 @@ def push(file: Path | None, world: str | None, reset: bool, wait: float, target:
         raise click.UsageError("give a FILE, or --reset with --world")
     _note_environment()
     policy = None if file is None else load_policy(file)
-    asyncio.run(push_policy(target, policy, EVERY_WORLD if world is None else world, wait))
+    asyncio.run(push_policy(target, policy, EVERY_WORLD if world is None else world, wait, by))
 
 
 @command.command()

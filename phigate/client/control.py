@@ -45,10 +45,12 @@ async def deny(
     return await _judge(gate, "deny", action, by=await _by(gate, by), reason=reason, revision=revision)
 
 
-async def resolve(gate: Client, entity: str, attribute: str, source: str, *, value: Any = MISSING) -> None:
+async def resolve(
+    gate: Client, entity: str, attribute: str, source: str, *, value: Any = MISSING, by: str | None = None
+) -> None:
     """Ends a contradiction: this source's claim wins. With `value`, only if that is still what the source claims."""
     expected = {} if value is MISSING else {"value": NULL if value is None else value}
-    await _apply(gate, "resolve", entity=entity, attribute=attribute, source=source, **expected)
+    await _apply(gate, "resolve", entity=entity, attribute=attribute, source=source, by=by, **expected)
 
 
 async def halt(
@@ -79,14 +81,16 @@ async def resume(
     await _apply(gate, "resume", world=world, agent=agent, session=session, by=await _by(gate, by), reason=reason)
 
 
-async def set_policy(gate: Client, policy: PolicySource | None, *, all_worlds: bool = False) -> None:
+async def set_policy(
+    gate: Client, policy: PolicySource | None, *, all_worlds: bool = False, by: str | None = None
+) -> None:
     """Replaces this world's policy, or with `all_worlds` the default. None returns the world to the default."""
-    await _apply(gate, "policy", world=_world(gate, all_worlds), policy=_content(policy))
+    await _apply(gate, "policy", world=_world(gate, all_worlds), policy=_content(policy), by=by)
 
 
-async def send_policy(gate: Client, policy: PolicySource | None) -> None:
+async def send_policy(gate: Client, policy: PolicySource | None, *, by: str | None = None) -> None:
     """As `set_policy` for the gate's world, but over Kafka it returns once the event is in the log."""
-    await gate._send(_signed(gate, "policy", {"policy": _content(policy)}))
+    await gate._send(_signed(gate, "policy", {"policy": _content(policy), "by": by}))
 
 
 def _content(policy: PolicySource | None) -> Any:

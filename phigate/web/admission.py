@@ -26,7 +26,7 @@ MAY_SEND: dict[Role, tuple[str, ...]] = {
 _AUTHOR = {
     "claim": "source",
     **dict.fromkeys(("session", "action", "plan"), "agent"),
-    **dict.fromkeys(("approve", "deny", "halt", "resume"), "by"),
+    **dict.fromkeys(("outcome", "policy", "resolve", "approve", "deny", "halt", "resume"), "by"),
 }
 
 

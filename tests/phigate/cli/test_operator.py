@@ -164,6 +164,20 @@ def test_an_export_says_who_did_what_under_which_policy_and_hides_what_it_redact
     assert "hunter2" not in json.dumps(records) and "signature" not in json.dumps(records)
 
 
+def test_an_export_names_the_operator_who_set_a_policy_or_reported_an_outcome(phigate, world, tmp_path):
+    (policy := tmp_path / "policy.yaml").write_text(POLICY)
+    phigate("policy", "push", policy, "--world", world, "--by", "olga")
+    action = phigate.pay(world, 1)["action"]
+    Http(phigate.url, phigate.secrets["olga"]).send(event("outcome", world, action=action, ok=False))
+    records = [record for record in phigate.audit("--world", world) if record["world"] == world]
+    assert [(record["type"], record["who"]) for record in records] == [
+        ("policy", "olga"),
+        ("action", "ann"),
+        ("decision", "ann"),
+        ("outcome", "olga"),
+    ]
+
+
 def test_a_token_exports_only_its_worlds_and_a_viewer_only_decisions(worker, world):
     phigate = worker.over_http()
     for name in ("north", world):

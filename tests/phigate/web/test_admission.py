@@ -73,7 +73,8 @@ def test_a_role_sends_only_its_types(role, kinds, spelling):
         ("agent", "plan", "agent"),
         ("agent", "plan", "sender"),
         ("agent", "message", "sender"),
-        *(("operator", kind, "by") for kind in ("approve", "deny", "halt", "resume")),
+        *(("operator", kind, "by") for kind in ("approve", "deny", "halt", "resume", "resolve", "policy", "outcome")),
+        ("agent", "outcome", "by"),
     ],
 )
 def test_a_token_speaks_only_under_its_name(role, kind, field):

@@ -1,6 +1,7 @@
 // Ends the doubt about an action whose agent never said how it ended, once an operator has found that out.
 
 import * as api from "../api.js";
+import { callerName } from "../caller.js";
 import { el } from "../dom.js";
 import { Dialog } from "./dialog.js";
 import { send } from "./sending.js";
@@ -36,7 +37,7 @@ export function reportOutcome(world, { action, name, agent, entities }) {
       return known === ok ? { done: `Reported: ${ending}` } : { notDone: `The gate has been told that ${ending}` };
     }
     const how = { what: `the outcome of ${name} in ${world}`, deliver: api.report, applied: look, look, again: show };
-    send(dialog, { type: "outcome", world, action, ok }, how);
+    send(dialog, { type: "outcome", world, action, ok, by: callerName() }, how);
   }
 
   show();

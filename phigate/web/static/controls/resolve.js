@@ -1,6 +1,7 @@
 // Resolves a contradiction. The event names the value that was shown, so the gate refuses it if that has changed.
 
 import * as api from "../api.js";
+import { callerName } from "../caller.js";
 import { el } from "../dom.js";
 import { whole } from "../parts/proposal.js";
 import { Dialog } from "./dialog.js";
@@ -16,7 +17,7 @@ export function resolve(world, { entity, attribute, source, value }) {
   function show(shown) {
     // The desk does not know a redacted value, so then the operator chooses the source alone.
     const known = JSON.stringify(shown).includes("[redacted]") ? {} : { value: shown };
-    const event = { type: "resolve", world, entity, attribute, source, ...known };
+    const event = { type: "resolve", world, entity, attribute, source, by: callerName(), ...known };
     const look = async () => ((await openClaims()) ? null : done);
     const act = () => send(dialog, event, { what: `the resolution of ${entity}`, applied: () => done, look, again });
     const content = el("p", `${attribute} becomes `, whole(shown), `, as ${source} says. The other claims go.`);
