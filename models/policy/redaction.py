@@ -41,6 +41,12 @@ class Redaction:
             return data
         return self._copy(data, _Quotations(self._secrets([data, *sources], users=False)), users=False, text=False)
 
+    def hide_outcome(self, outcome: dict[str, Any], action: Any) -> Any:
+        """With its action gone, nobody knows which values a result may quote, so then all of it is hidden."""
+        if self and action is None and outcome.get("result") is not None:
+            return outcome | {"result": HIDDEN}
+        return self.hide(outcome, action)
+
     def hide_refusal(self, reason: str, event: Any) -> str:
         """Why an event was refused. A malformed one can hold a value anywhere, even inside a string."""
         reason = _Quotations(self._secrets(event, users=True)).hide(reason)

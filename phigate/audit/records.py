@@ -13,7 +13,6 @@ import orjson
 from phigate.models.events import EVERY_WORLD, Event, HaltSwitch, Outcome, PolicyEvent
 from phigate.models.messages import Message
 from phigate.models.policy.model import Policy
-from phigate.models.policy.redaction import HIDDEN
 from phigate.models.wire import InvalidEvent, parse_event
 from phigate.web.index import queries
 from phigate.web.index.decisions import status_of
@@ -154,15 +153,13 @@ def _records(db: Connection, rows: list[LoggedRow], policies: Mapping[str, Polic
             continue
         redaction = policies[row.world].redaction
         sent = queries.proposal(db, decision) if redaction and "digest" in decision else None
-        if redaction and sent is None and row.type == "outcome":
-            # With its action gone, nobody knows which values the result may echo.
-            data["result"] = HIDDEN
         if row.type == "decision":
             yield record | _of_decision(redaction.hide(data, sent))
             continue
         # A malformed event can hold a secret anywhere. The gate's reason for refusing it is redacted already.
         event = _parsed(row)
-        shown = redaction.hide(data, sent) if event else {name: str(data[name]) for name in data.keys() & {"id", "by"}}
+        hide = redaction.hide_outcome if row.type == "outcome" else redaction.hide
+        shown = hide(data, sent) if event else {name: str(data[name]) for name in data.keys() & {"id", "by"}}
         refusal = {"status": "refused", "reasons": orjson.loads(row.reject)["reason"]} if row.reject else {}
         yield record | _of_event(event, shown) | refusal
 

@@ -20,7 +20,7 @@ from phigate.web.desk.audit import AUDIT_ROUTE
 from phigate.web.desk.routes import DESK_ROUTES
 from phigate.web.gateway import log_in_time
 from phigate.web.index import queries
-from phigate.web.readings import json_list
+from phigate.web.readings import json_list, without_result
 from phigate.web.refusal import Refusal
 from phigate.web.routing import BODY_SECONDS, ApiCall, Route, read_json, require_operator
 from phigate.web.subscriptions import Subscription
@@ -167,7 +167,8 @@ async def stream(call: ApiCall, following: given.Following) -> web.StreamRespons
     """Follow decisions, Φ, alerts or rejects, as server-sent events.
 
     Each event's name is its topic, and its data the message. Nothing published after the reply's headers is skipped:
-    a reader that falls behind is disconnected. Only an operator may follow `rejects`.
+    a reader that falls behind is disconnected. Outcomes come without their results. Only an operator may follow
+    `rejects`.
     """
     if "rejects" in following.topic:
         require_operator(call, "follow rejects")
@@ -252,4 +253,4 @@ async def _next_event(subscription: Subscription) -> bytes:
             topic, _, body = await subscription.next()
     except TimeoutError:
         return _PING
-    return b"event: %b\ndata: %b\n\n" % (topic.encode(), body)
+    return b"event: %b\ndata: %b\n\n" % (topic.encode(), without_result(body) if topic == "decisions" else body)

@@ -22,6 +22,7 @@ WORLDS_PER_PARTITION = 1000
 DECISIONS_SEARCHED = 2000
 ANSWER_BYTES = 7_000_000
 _STATUS = b'"status":"'
+_OUTCOME = b'"outcome":{'
 
 
 def _worlds(engine: Engine, like: str | None = None, own: bool = False) -> bytes:
@@ -56,7 +57,8 @@ def _doubts(engine: Engine, world: str, limit: int) -> bytes:
 
 
 def _decision(engine: Engine, world: str, action: str) -> bytes:
-    return engine.decision(world, action) or b"null"
+    decision = engine.decision(world, action)
+    return b"null" if decision is None else _redacted_decision(engine.worlds[world], decision)
 
 
 def _proposal(engine: Engine, world: str, action: str) -> bytes:
@@ -85,9 +87,10 @@ def _effects(engine: Engine, world: str, action: str) -> bytes:
 
 
 def _decisions(engine: Engine, world: str, limit: int, status: str | None) -> bytes:
-    recent = views.recent_decisions(_find(engine, world), DECISIONS_SEARCHED if status else limit)
+    found = _find(engine, world)
+    recent = views.recent_decisions(found, DECISIONS_SEARCHED if status else limit)
     matching = (decision for decision in recent if not status or status_of(decision) == status)
-    return json_list(itertools.islice(matching, limit))
+    return json_list(_redacted_decision(found, decision) for decision in itertools.islice(matching, limit))
 
 
 def _policy(engine: Engine, world: str) -> bytes:
@@ -127,6 +130,19 @@ def json_list(items: Iterable[bytes]) -> bytes:
 def status_of(decision: bytes) -> str:
     """Without parsing. The first such key is the decision's own: only strings precede it, and they escape quotes."""
     return "allowed" if decision.startswith(b"allowed", decision.find(_STATUS) + len(_STATUS)) else "blocked"
+
+
+def without_result(decision: bytes) -> bytes:
+    """The decision with only the `ok` of its outcome."""
+    if _OUTCOME not in decision:
+        return decision
+    data = orjson.loads(decision)
+    return orjson.dumps(data | {"outcome": {"ok": data["outcome"]["ok"]}})
+
+
+def _redacted_decision(world: World, decision: bytes) -> bytes:
+    """Its reasons are redacted already. Its result may quote arguments that the engine no longer has."""
+    return without_result(decision) if world.policy.redaction else decision
 
 
 def _find(engine: Engine, world: str) -> World:

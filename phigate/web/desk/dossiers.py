@@ -55,7 +55,9 @@ def action_view(
         policy, proposal = clearance.policies[world], queries.proposal(db, decision) or sent
         if outcome:
             result = outcome.get("result", queries.result(db, decision))
-            view["decision"] = decision | {"outcome": policy.redaction.hide(outcome | {"result": result}, proposal)}
+            view["decision"] = decision | {
+                "outcome": policy.redaction.hide_outcome(outcome | {"result": result}, proposal)
+            }
         if proposal is None:
             view["withheld"] = "the action was not valid, or is no longer in the log"
         else:

@@ -51,3 +51,9 @@ def test_a_quotation_is_found_as_messages_write_it(secret, text, shown):
 def test_a_refusal_hides_a_value_that_is_in_the_wrong_place():
     assert REDACTION.hide_refusal("is 'hunter2'", {"arguments": {"password": "hunter2"}}) == "is '[redacted]'"
     assert "hunter2" not in REDACTION.hide_refusal("""args: is '{"password": "hunter2"}'""", None)
+
+
+def test_a_result_is_hidden_whole_when_its_action_is_gone():
+    outcome = {"ok": True, "result": {"echo": "hunter2"}}
+    assert Redaction(["password"]).hide_outcome(outcome, None) == {"ok": True, "result": "[redacted]"}
+    assert Redaction([]).hide_outcome(outcome, None) == outcome

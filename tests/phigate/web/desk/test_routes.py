@@ -153,6 +153,21 @@ def test_the_fleet_has_the_worst_world_first(gate, world):
     ]
 
 
+def test_under_redaction_only_a_repeat_of_the_action_gets_its_result_whole(gate, world):
+    ann, viewer, result = gate("ann"), gate("viewer"), {"echo": "paid by 4111 1111"}
+    action = event("action", world, session="s", name="pay", args={"card": "4111 1111"})
+    ann.propose(action)
+    ann.send(event("outcome", world, action=action["id"], ok=True, result=result))
+    assert viewer.read("decision", world=world, action=action["id"])["outcome"] == {"ok": True, "result": result}
+    gate("olga").control(event("policy", world, policy={"redact": ["card"]}))
+    with viewer.stream(world=world, topic="decisions") as stream:
+        assert ann.propose(action)["outcome"] == {"ok": True, "result": result}
+        shown = [next(stream)[1], viewer.read("decision", world=world, action=action["id"])]
+    assert [decision["outcome"] for decision in shown + viewer.read("decisions", world=world)] == [{"ok": True}] * 3
+    at_the_desk = gate("olga").current("action", world=world, action=action["id"])
+    assert at_the_desk["decision"]["outcome"]["result"] == {"echo": "paid by [redacted]"}
+
+
 def test_only_an_operator_reads_arguments_and_no_one_reads_what_the_policy_redacts(gate, world):
     olga, ann, secret = gate("olga"), gate("ann"), "4111 1111 1111 1111"
     ann.propose(event("action", world, session="s", name="log_in", args={"card": secret}))
