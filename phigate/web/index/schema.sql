@@ -43,7 +43,8 @@ CREATE INDEX decisions_by_tool ON decisions (tool, at);
 CREATE INDEX decisions_stopped ON decisions (at) WHERE status != 'allowed';
 CREATE INDEX decisions_pending ON decisions (max(wait_until, at)) WHERE pending AND latest;
 
--- Each distinct reason and warning of a decision. The effect is the decision's status, or warn.
+-- Each distinct reason and warning of a decision or of its earlier revisions. The effect is the status that it came
+-- with, or warn.
 CREATE TABLE reasons (
     decision INTEGER NOT NULL, code TEXT NOT NULL, rule TEXT NOT NULL, effect TEXT NOT NULL, at REAL NOT NULL,
     world TEXT NOT NULL, counted INTEGER NOT NULL,

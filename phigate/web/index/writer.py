@@ -22,6 +22,7 @@ _SUBJECTS = {
     **dict.fromkeys(("session", "message"), "session"),
 }
 _UNREAD_RESULT = "result: the outcome is recorded"
+_OF_ACTION = "world = ? AND action = ? AND digest = ?"
 _TIMED_TABLES = ("events", "decisions", "rejects", "coherence")
 _DROPPED_AT_ONCE = 5000
 
@@ -123,17 +124,14 @@ class IndexWriter:
             " dry_run, charged, pending, wait_until, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (*key, at, *names, status, dry_run, float(decision.get("charged", 0)), pending, wait_until, record.body),
         )
-        of_action = "world = ? AND action = ? AND digest = ?"
         if not added.rowcount:
             # A copy. It is news only if the agent now waits for longer.
             self._db.execute(
                 "UPDATE decisions SET pending = ?, wait_until = ?, body = ?"
-                f" WHERE {of_action} AND revision = ? AND at = ? AND wait_until < ?",
+                f" WHERE {_OF_ACTION} AND revision = ? AND at = ? AND wait_until < ?",
                 (pending, wait_until, record.body, *key, at, wait_until),
             )
             return
-        if decision["revision"] > 1:
-            self._db.execute(f"UPDATE decisions SET latest = 0 WHERE {of_action} AND revision < ?", key)
         counted = decision["revision"] == 1 and not dry_run
         for effect, reasons in ((status, decision["reasons"]), ("warn", decision.get("warnings", ()))):
             for reason in reasons:
@@ -141,12 +139,24 @@ class IndexWriter:
                     "INSERT OR IGNORE INTO reasons VALUES (?, ?, ?, ?, ?, ?, ?)",
                     (added.lastrowid, str(reason["code"]), _name(reason, "rule") or "", effect, at, key[0], counted),
                 )
+        if decision["revision"] > 1:
+            self._supersede(key, added.lastrowid, at)
         if not any(reason["code"] == "invalid" for reason in decision["reasons"]):
             # A steady world publishes no Φ updates, so its last may have left the log. Any update replaces this row.
             self._db.execute(
                 "INSERT OR IGNORE INTO worlds VALUES (?, 0, ?, ?, ?, ?, ?)",
                 (key[0], at, *_standing(decision), record.body),
             )
+
+    def _supersede(self, key: tuple[str, str, str, int], seq: int | None, at: float) -> None:
+        """A later revision inherits the reasons, so a search for a rule still finds what a person has answered."""
+        earlier = f"{_OF_ACTION} AND revision < ?"
+        self._db.execute(f"UPDATE decisions SET latest = 0 WHERE {earlier}", key)
+        self._db.execute(
+            "INSERT OR IGNORE INTO reasons SELECT ?, code, rule, effect, ?, world, FALSE FROM reasons"
+            f" WHERE decision IN (SELECT seq FROM decisions WHERE {earlier})",
+            (seq, at, *key),
+        )
 
     def _add_update(self, record: Logged, update: dict[str, Any]) -> None:
         at, world = _seconds(update["at"]), str(update["world"])

@@ -8,7 +8,6 @@ import { card, choice, cutNote, horizon, pill, table } from "../parts/basics.js"
 
 const SPANS = { 1: "Last hour", 24: "Last 24 hours", 168: "Last 7 days" };
 const COLUMNS = { wouldBlock: "#Would block", blocked: "#Blocked", asked: "#Asked", warned: "#Warned" };
-const STATUS_OF = { wouldBlock: "wouldBlock", blocked: "blocked", asked: "ask" };
 
 export const title = ({ world }) => (world ? `Rules of ${world}` : "Rules");
 
@@ -95,11 +94,12 @@ function asTyped(held) {
 function ruleRow({ code, rule, source, ...counts }, scope) {
   const { id, message, remedy, ...test } = source ?? {};
   const text = Object.entries(test).map(([key, held]) => `${key}: ${asTyped(held)}`);
+  // Search goes by an action's latest status, and a person may have lifted a block since it was counted.
   const figure = (column) =>
     counts[column]
       ? link(
           "search",
-          { ...scope, reason: rule ?? code, status: STATUS_OF[column] },
+          { ...scope, reason: rule ?? code, status: column === "wouldBlock" && column },
           el("strong", counts[column].toLocaleString()),
         )
       : el("span.muted", 0);

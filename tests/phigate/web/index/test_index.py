@@ -75,6 +75,17 @@ def test_the_queue_holds_only_blocks_that_an_agent_waits_on_and_a_person_can_lif
     assert [decision["action"] for decision in queries.lapsed(db, ALL, NOW, NOW - 60, 10).rows] == ["asked"]
 
 
+def test_a_search_for_a_rule_finds_the_actions_that_a_person_has_answered(index):
+    db = index(
+        *(decided(action, ask=True) for action in ("approved", "denied", "open")),
+        decided("approved", at=NOW + 1, status="allowed", revision=2),
+        decided("denied", at=NOW + 2, revision=2, reasons=[{"code": "denied"}]),
+    )
+    found = queries.search(db, Selection(ALL, reason="big"), None, 10).decisions
+    assert [(each["action"], each["revision"]) for each in found] == [("denied", 2), ("approved", 2), ("open", 1)]
+    assert [(row["rule"], row["asked"]) for row in queries.rule_counts(db, ALL, 0, 10).rows] == [("big", 3)]
+
+
 def test_a_copy_counts_once_and_can_only_lengthen_the_wait(index):
     db = index(decided("a", wait=-1), decided("a", wait=60), decided("a", wait=-1))
     assert queue(db) == ["a"]
