@@ -1,4 +1,4 @@
-"""The fleet's work after the story, so that the dashboard has something to show and an operator something to do."""
+"""The fleet's work after the story, so that the desk has something to show and an operator something to do."""
 
 import asyncio
 import itertools
@@ -55,6 +55,6 @@ async def _scaler(gate: AsyncGate, screen: Screen) -> None:
         args = {"service": "api", "by": 1}
         decision = await gate.propose("scale_down", args, relies_on=belief, wait_for_approval=APPROVAL_SECONDS)
         if decision.approval:
-            screen.decision(decision, "scaler: scale down, approved in the dashboard")
+            screen.decision(decision, "scaler: scale down, approved at the desk")
         if decision.allowed:
             await asyncio.sleep(5 * STEP_SECONDS)

@@ -64,11 +64,12 @@ async def _perform(connection: Connection, data: Path, screen: Screen, keep: boo
 
 async def _act(gate: AsyncGate, screen: Screen, url: str, keep: bool) -> None:
     await story.tell(gate, screen)
+    # Scripts find the address by this label.
     screen.heading(f"Dashboard: {url}")
     if not keep:
-        screen.note("Stopping now. `phigate demo --keep` leaves the fleet and the dashboard running.")
+        screen.note("Stopping now. `phigate demo --keep` leaves the fleet and the operator's desk running.")
         return
-    screen.note("The fleet works on, and its scaler waits for your approval there. Ctrl-C stops it and cleans up.")
+    screen.note("That is the operator's desk, where the scaler waits for your approval. Ctrl-C stops and cleans up.")
     await routine.carry_on(gate, screen)
 
 
