@@ -45,5 +45,10 @@ def as_json_line(body: bytes) -> str:
 def verdict(decision: "Decision") -> str:
     """The status in colour, with whatever keeps it from meaning that the action runs, or explains why it does."""
     word = click.style(decision.status, fg="green" if decision.allowed else "red", bold=True)
-    marks = {"dry run": decision.dry_run, "shadow: would block": decision.would_block, "approved": decision.approval}
+    marks = {
+        "dry run": decision.dry_run,
+        "shadow: would block": decision.would_block,
+        "asks a person": decision.ask,
+        "approved": decision.approval,
+    }
     return word + "".join(f" ({mark})" for mark, applies in marks.items() if applies)

@@ -30,6 +30,7 @@ _COHERENCE = {
     "certainty": "V_u  contradictions: {contradictions}",
     "branch": "V_b  depth: {branch_depth}",
 }
+_ENDINGS = {True: "succeeded", False: "failed", None: "unknown"}
 _BAR = 10
 
 
@@ -73,6 +74,7 @@ def _lines(decision: Decision) -> Iterator[str]:
         label = ", ".join(part for part in (reason.code, reason.rule, reason.severity) if part)
         yield f"\n{printable(reason.message)} ({printable(label)})"
         yield f"  To lift it: {printable(reason.remedy)}"
+    yield from (f"\nWarning: {printable(f'{each.message} ({each.rule})')}" for each in decision.warnings)
     yield f"\nRisk R {decision.risk_score:.2f}, with {decision.budget_left:.2f} of the budget left"
     yield from _terms(decision.risk, _RISKS)
     yield f"\nCoherence Φ {decision.coherence_score:.2f} ({decision.band}), as the action found it"
@@ -90,7 +92,7 @@ def _facts(decision: Decision) -> dict[str, object]:
         "at": f"{decision.at:%Y-%m-%d %H:%M:%S} UTC",
         "policy": decision.policy_version,
         "approval": approval and ": ".join(part for part in (approval.by, approval.reason) if part),
-        "outcome": outcome and ("succeeded" if outcome.ok else "failed"),
+        "outcome": outcome and _ENDINGS[outcome.ok],
     }
 
 

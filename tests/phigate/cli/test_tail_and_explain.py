@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from phigate.cli import main
 from phigate.client import Gate
 from phigate.models.policy.file import parse_policy
+from phigate.models.policy.model import Policy
 from tests.client_fixtures import SHOP, an_hour_ago
 
 WORLD = "watched"
@@ -78,6 +79,18 @@ def test_explain_takes_no_action_for_one_whose_id_it_begins(phigate):
 
 def test_explain_reads_the_latest_revision_over_http(phigate, shared_worker):
     assert "revision 2" in phigate("explain", "watched-10", "--world", WORLD, "--url", shared_worker.url).stdout
+
+
+def test_explain_tells_of_warnings_asks_and_an_unknown_outcome(phigate, shared_worker):
+    rules = [{"id": kind, "tools": [kind], "require": "false", "else": kind} for kind in ("warn", "ask")]
+    with Gate.http(shared_worker.url, world="explained", timeout=60) as gate:
+        gate.set_policy(Policy(rules=rules))
+        gate.report(gate.propose("warn", action_id="warned"), ok=None)
+        gate.propose("ask", action_id="asked")
+    where = ("--world", "explained", "--url", shared_worker.url)
+    warned = phigate("explain", "warned", *where).stdout
+    assert "outcome  unknown" in warned and "\nWarning: " in warned
+    assert phigate("explain", "asked", *where).stdout.startswith("ask was blocked (asks a person)")
 
 
 def test_explain_says_when_there_is_no_such_action(phigate, shared_worker):
