@@ -8,7 +8,11 @@ import re
 
 CODE_BLOCK = re.compile(r"^[ \t]*+(`{3,}+|~{3,}+)[^`\n]*+$.*?(?:^[ \t]*+\1[`~]*+[ \t]*+$|\Z)", re.MULTILINE | re.DOTALL)
 CODE_SPAN = re.compile(r"`++[^`\n]{1,300}+`++")
-END_OF_THOUGHT = re.compile(r"</(?:think|thinking|reasoning)>(?=\s*+\S)", re.IGNORECASE)
+DISPLAY_MATHS = re.compile(
+    r"\\\[.{1,400}?\\\]|\$\$.{1,400}?\$\$|\\begin\{([a-z*]{1,20})\}.{1,400}?\\end\{\1\}", re.DOTALL
+)
+THOUGHT_TAGS = "think|thinking|thought|reasoning|scratchpad"
+END_OF_THOUGHT = re.compile(rf"(?:</(?:{THOUGHT_TAGS})>|\[/think\])(?=\s*+\S)", re.IGNORECASE)
 
 _BOLD = re.compile(r"(?<![\w)*])\*\*(?=[^\s*])(.{1,400}?)(?<=[^\s*])\*\*(?!\d)")
 _ITALIC = re.compile(r"(?<![\w)*])(\*|__?)(?=[^\s*_])([^*_\n]{1,200}+)(?<=\S)\1(?![\w(*])")
@@ -16,18 +20,21 @@ _LINK = re.compile(r"\[([^\[\]\n]{1,200}+)\]\(http[^()\s]{1,400}+\)")
 # Pandoc's rule, which leaves "$5 and $6" as money.
 _INLINE_MATHS = re.compile(r"(?<![\\$])\$(?=[^\s$])((?:\\\$|[^$\n]){1,400}+)(?<=[^\s(=+*/-])\$(?![\d.]?\d)")
 _LAYOUT = re.compile(r"\$\$|\\[()\[\]!]|\\(?:left|right|displaystyle)\b|\\(?:begin|end)\{[a-z*]{1,20}\}|&(?==)")
+_THOUSANDS = re.compile(r"(?<=\d)\\,(?=\d{3}(?!\d))")
+_TABLE_ROW = re.compile(r"^[ \t]*+\|(.*)\|[ \t]*+$", re.MULTILINE)
 _SPACE = re.compile(r"\\[,;: ]|\\q?quad\b")
 _ESCAPED = re.compile(r"\\([$%&#_*])|\{(,)\}")
 _SIGNS = {"times": "×", "cdot": "×", "div": "÷", "approx": "≈"}
 _SIGN = re.compile(rf"\\({'|'.join(_SIGNS)})(?![a-z])")
 _WRAPPER = re.compile(r"\\(?:text(?:bf|it|rm)?|math(?:bf|it|rm)|mbox|boxed)\{([^{}]{0,400}+)\}")
 _FRACTION = re.compile(r"(?:(?<=\d) ?)?\\[dt]?frac\{([^{}]{1,200}+)\}\{([^{}]{1,200}+)\}")
-_CONTINUED = re.compile(r"\n[ \t]*+(?== )")
+_CONTINUED = re.compile(r"\n[ \t]*+\n?[ \t]*+(?== )")
 _DEEPEST = 4
 
 
 def plain(text: str) -> str:
-    """`text` without emphasis or links, and with its LaTeX as ordinary arithmetic."""
+    """`text` without emphasis, links or tables' bars, and with its LaTeX as ordinary arithmetic."""
+    text = _TABLE_ROW.sub(lambda row: row[1].replace("|", ";"), _THOUSANDS.sub(",", text))
     text = _LAYOUT.sub("", _INLINE_MATHS.sub(r"\1", text.replace("\\\\", "\n")))
     text = _SIGN.sub(lambda sign: f" {_SIGNS[sign[1]]} ", _ESCAPED.sub(r"\1\2", _SPACE.sub(" ", text)))
     for _ in range(_DEEPEST if "\\" in text else 0):

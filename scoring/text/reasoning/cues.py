@@ -59,7 +59,8 @@ def underused_given(trace: Trace) -> Sightings:
 def dead_end(trace: Trace) -> Sightings:
     latest = {result.number.value: result for result in trace.ledger.results}
     for result in trace.ledger.results[:-1]:
-        if not result.uses and not result.mentions and result.signs and latest[result.number.value] is result:
+        is_standing = latest[result.number.value] is result and result.statement not in trace.corrected
+        if not result.uses and not result.mentions and result.signs and is_standing:
             yield f"{result.written} is worked out and then never used.", result.statement, trace.statements[-1]
 
 

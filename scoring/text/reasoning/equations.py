@@ -36,6 +36,11 @@ class Side(NamedTuple):
     numbers: tuple[Number, ...]
     open: bool
 
+    @property
+    def working(self) -> tuple[str, tuple[float, ...]]:
+        """Equal for two sides that are the same sum, whatever their units."""
+        return self.symbols.replace("w", ""), tuple(number.value for number in self.numbers)
+
     def values(self) -> list[float]:
         """What it comes to, reading a percent both as a share and at face value. Empty if it has no value."""
         readings = ([n.value / scale if n.kind == "percent" else n.value for n in self.numbers] for scale in (100, 1))
@@ -56,8 +61,8 @@ class Equation(NamedTuple):
         """True only if no fair reading makes it hold: rounding, a change of unit, or a sum that runs on."""
         if self.left.open or self.right.open or len(self.left.numbers) == len(self.right.numbers) == 1:
             return False
-        if len(self.left.numbers) == 1 and "w" in self.left.symbols:  # a label, as in "cost of 2 tickets = 5 + 7"
-            return False
+        if len(self.left.numbers) == 1 and ("w" in self.left.symbols or self.left.numbers[0].spelled):
+            return False  # a label, as in "cost of 2 tickets = 5 + 7" or "half = 48 / 2"
         computed, stated = self.left.values(), self.right.values()
         if not computed or not stated:
             return False

@@ -7,7 +7,7 @@ from xml.sax.saxutils import unescape
 
 from phigate.models.errors import InputError
 from phigate.models.reasoning import ReasoningStep, TraceInput
-from phigate.scoring.text.markup import CODE_BLOCK, END_OF_THOUGHT
+from phigate.scoring.text.markup import CODE_BLOCK, DISPLAY_MATHS, END_OF_THOUGHT, THOUGHT_TAGS
 
 MAX_CHARACTERS = 250_000
 MAX_STEPS = 20_000
@@ -20,7 +20,7 @@ _STEP_MARK = re.compile(rf"(?:^[ \t]{{0,8}}(?:[-*][ ])?|(?<=[.!?][ ])){_STEP_LAB
 _HEADING = re.compile(rf"^[ \t]{{0,8}}#{{1,6}}[ \t]++(?:{_STEP_LABEL}|\d{{1,5}}[.)])?", re.MULTILINE | re.IGNORECASE)
 _BULLET = re.compile(r"^[ \t]{0,8}[-*+•][ \t]", re.MULTILINE)
 _STEP_TAG = re.compile(r"</?step(?:[ _-]?\d{1,5}|\s[^<>]{0,200})?>", re.IGNORECASE)
-_WRAPPER_TAG = re.compile(r"</?(?:thinking|think|reasoning|steps|answer)(?:\s[^<>]{0,200})?>", re.IGNORECASE)
+_WRAPPER_TAG = re.compile(rf"</?(?:{THOUGHT_TAGS}|steps|answer)(?:\s[^<>]{{0,200}})?>|\[/?think\]", re.IGNORECASE)
 _QUOTES = {"&quot;": '"', "&apos;": "'"}
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]{0,32}m")
 _BLANK_LINE = re.compile(r"\n[ \t]*+\n")
@@ -63,12 +63,12 @@ def _refuse_past(limit: int, count: int, unit: str) -> None:
 
 
 def _detected(text: str) -> list[ReasoningStep]:
-    prose = _without_code(text)
+    prose = _prose_of(text)
     return _xml(text) if _STEP_TAG.search(prose) or _WRAPPER_TAG.search(prose) else _untagged(text)
 
 
 def _untagged(text: str) -> list[ReasoningStep]:
-    prose = _without_code(text)
+    prose = _prose_of(text)
     numbered = _STEP_MARK.search(prose) or len(_NUMBER_MARK.findall(prose)) > 1
     if len(_HEADING.findall(prose)) > (1 if numbered else 0):
         return _markdown(text)
@@ -78,11 +78,11 @@ def _untagged(text: str) -> list[ReasoningStep]:
 
 
 def _numbered(text: str) -> list[ReasoningStep]:
-    return _cut_at(_STEP_MARK if _STEP_MARK.search(_without_code(text)) else _NUMBER_MARK, text)
+    return _cut_at(_STEP_MARK if _STEP_MARK.search(_prose_of(text)) else _NUMBER_MARK, text)
 
 
 def _markdown(text: str) -> list[ReasoningStep]:
-    return _cut_at(_HEADING if _HEADING.search(_without_code(text)) else _BULLET, text)
+    return _cut_at(_HEADING if _HEADING.search(_prose_of(text)) else _BULLET, text)
 
 
 def _xml(text: str) -> list[ReasoningStep]:
@@ -101,17 +101,19 @@ def _tagged(text: str) -> list[ReasoningStep]:
 
 def _blocks(text: str) -> list[ReasoningStep]:
     """Blocks between blank lines or, where there is only one block, its lines."""
-    return _cut_at(_BLANK_LINE if _BLANK_LINE.search(_without_code(text).strip()) else _LINE_END, text)
+    return _cut_at(_BLANK_LINE if _BLANK_LINE.search(_prose_of(text).strip()) else _LINE_END, text)
 
 
 def _cut_at(marker: re.Pattern[str], text: str) -> list[ReasoningStep]:
-    marks = [(0, 0), *(match.span() for match in marker.finditer(_without_code(text))), (len(text), len(text))]
+    marks = [(0, 0), *(match.span() for match in marker.finditer(_prose_of(text))), (len(text), len(text))]
     return _steps((text[body:end], text[start:end]) for (start, body), (end, _) in pairwise(marks))
 
 
-def _without_code(text: str) -> str:
-    """As long as `text`. A comment or a blank line in a code block marks no step."""
-    return CODE_BLOCK.sub(lambda block: "`" * len(block[0]), text)
+def _prose_of(text: str) -> str:
+    """As long as `text`. No line of a code block or of a displayed formula marks a step."""
+    for pattern in (CODE_BLOCK, DISPLAY_MATHS):
+        text = pattern.sub(lambda block: "`" * len(block[0]), text)
+    return text
 
 
 def _steps(parts: Iterable[tuple[str, str]]) -> list[ReasoningStep]:

@@ -11,7 +11,8 @@ from phigate.scoring.text.reasoning.trace import Trace
 def detect(trace: Trace) -> Iterator[IncoherenceFlag]:
     """Arithmetic is checked in any trace. The other checks need a calculation from the question's numbers."""
     for statement in trace.statements:
-        for left, right in [equation for equation in statement.equations if equation.is_wrong()][:1]:
+        if statement.wrong_equations and statement not in trace.corrected:
+            left, right = statement.wrong_equations[0]
             worked, stated = (left, right) if len(left.numbers) > 1 else (right, left)
             summary = f"The arithmetic comes to {worked.values()[0]:.10g}, not {stated.values()[-1]:.10g}."
             yield flag(IncoherenceType.NUMERIC_ERROR, Severity.CRITICAL, 0.9, summary, statement)

@@ -78,6 +78,15 @@ class Statement:
         return find_equations(self._without_code, self._all_numbers) if len(self._all_numbers) > 1 else []
 
     @cached_property
+    def wrong_equations(self) -> list[Equation]:
+        """Those that it asserts, and not those that it asks about or quotes."""
+        if self.text.endswith("?"):
+            return []
+        wrong = [equation for equation in self.equations if equation.is_wrong()]
+        quoted = [range(*quotation.span()) for quotation in _QUOTATION.finditer(self.text)]
+        return [each for each in wrong if not any(each.left.numbers[0].start in span for span in quoted)]
+
+    @cached_property
     def computes(self) -> bool:
         return any(len(equation.left.numbers) > 1 or len(equation.right.numbers) > 1 for equation in self.equations)
 

@@ -67,6 +67,22 @@ class Trace:
         return Calculation(self.question_parts, self.statements)
 
     @cached_property
+    def corrected(self) -> set[Statement]:
+        """The statements whose wrong sums the writer has since taken back, and done rightly."""
+        slips = [statement for statement in self.statements if statement.wrong_equations]
+        last_right = {
+            equation.left.working: statement.episode
+            for statement in (self.statements if slips else ())
+            for equation in statement.equations
+            if not equation.is_wrong()
+        }
+        return {
+            slip
+            for slip in slips
+            if all(last_right.get(equation.left.working, 0) > slip.episode for equation in slip.wrong_equations)
+        }
+
+    @cached_property
     def similarity(self) -> NDArray[np.float32]:
         """The cosine between each two statements."""
         return self._vectors @ self._vectors.T

@@ -18,6 +18,8 @@ def flags(text):
         r"Half is \( \frac{48}{2} = HALF \).",
         r"Half is $48 \times \frac{1}{2} = \boxed{HALF}$.",
         r"$$48 \text{ sweets} \div 2 = HALF \text{ sweets}$$",
+        "| Eaten | Left |\n|---|---|\n| half | 48 ÷ 2 = **HALF** |",
+        "\\begin{align*}\n\\text{Half} &= 48 \\div 2 \\\\\n&= HALF\n\\end{align*}",
     ],
 )
 def test_a_sum_in_markdown_or_latex_is_flagged_only_if_it_is_wrong(first_step):
@@ -26,9 +28,19 @@ def test_a_sum_in_markdown_or_latex_is_flagged_only_if_it_is_wrong(first_step):
     assert ("numeric_error", "critical") in flags(wrong)
 
 
-def test_an_answer_may_sum_up_its_thinking():
+def test_a_displayed_formula_is_one_step_however_many_lines_it_has():
+    assert ("numeric_error", "critical") in flags("\\[\n48 \\div 2\n= 26\n\\]\nThen 26 - 4 = 22 are left.")
+
+
+def test_a_thin_space_groups_thousands():
+    assert [len(analyze(rf"Each gets \(\frac{{1\,200}}{{4}} = {n}\).").flags) for n in (300, 350)] == [0, 1]
+
+
+@pytest.mark.parametrize("tags", ["<think> </think>", "<scratchpad> </scratchpad>", "[THINK] [/THINK]"])
+def test_an_answer_may_sum_up_its_thinking(tags):
+    start, end = tags.split()
     steps = "Mia eats half, so 48 / 2 = 24 are left.\n\nThen she eats 4 more, so 24 - 4 = 20."
-    assert flags(f"<think>\n{steps}\n</think>\n\n{steps}") == []
+    assert flags(f"{start}\n{steps}\n{end}\n\n{steps}") == []
     assert ("circular_return", "high") in flags(f"{steps}\n\n{steps}")
 
 

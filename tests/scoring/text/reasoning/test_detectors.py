@@ -49,6 +49,13 @@ def patterns(question, *steps):
             "The user paid $410, so $36 is refunded.",
         ),
         ("Is the port open?", "The port is open.", "Wait, I misread the scan.", "The port is not open."),
+        (BAKERY, "She bakes 6 * 14 = 86 rolls.", "Wait, that is wrong.", BAKED, LEFT),
+        ("Is 91 prime?", "Does 7 * 12 = 91?", "No, but 7 * 13 = 91, so 91 is not prime."),
+        (
+            "Fix the sum test",
+            'The test prints "expected 2 + 2 = 5".',
+            "I will correct the value that the test expects.",
+        ),
     ],
 )
 def test_sound_reasoning_has_no_flag(trace):
@@ -157,6 +164,7 @@ def test_names_a_contradiction(trace):
     ("steps", "summary"),
     [
         (["She bakes 6 * 14 = 86 rolls.", "So 86 - 50 = 36 rolls are left."], "The arithmetic comes to 84, not 86."),
+        (["She bakes 6 * 14 = 86 rolls.", BAKED, LEFT], "The arithmetic comes to 84, not 86."),
         ([BAKED, LEFT, "Then 34 + 173 = 207 rolls are left."], "173 is neither given nor worked out."),
         ([BAKED, "So 50 - 84 = -34 rolls are left."], "The amount -34 is negative."),
         ([BAKED, "So 84 / 50 = 1.68 rolls are left."], "The count 1.68 is not a whole number."),
