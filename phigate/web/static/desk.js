@@ -17,7 +17,7 @@ import * as rules from "./pages/rules.js";
 import * as search from "./pages/search.js";
 import * as session from "./pages/session.js";
 import * as world from "./pages/world.js";
-import { patch } from "./patch.js";
+import { patch, releaseHeights } from "./patch.js";
 import { Poll } from "./poll.js";
 
 const PAGES = new Map(Object.entries({ queue, fleet, search, rules, world, action, session }));
@@ -97,6 +97,7 @@ attention = new Poll(readAttention, drawHeader, { every: POLL_MS, inBackground: 
 openPage();
 setInterval(tick, TICK_MS);
 addEventListener("hashchange", openPage);
+addEventListener("resize", () => releaseHeights(main));
 addEventListener("controlled", refresh);
 document.addEventListener("visibilitychange", refresh);
 byId("held").onclick = () => {

@@ -25,8 +25,13 @@ function keepHeights(root, held) {
     for (let before = node; (before = before.previousElementSibling);) above.push(before);
   }
   const heights = above.map((node) => node.getBoundingClientRect().height);
-  for (const node of root.querySelectorAll("[style]")) node.removeAttribute("style");
+  releaseHeights(root);
   above.forEach((node, index) => Object.assign(node.style, { height: `${heights[index]}px`, overflow: "clip" }));
+}
+
+/** A kept height fits only the width at which it was measured. */
+export function releaseHeights(root) {
+  for (const node of root.querySelectorAll("[style]")) node.removeAttribute("style");
 }
 
 function patchChildren(parent, fresh, held) {

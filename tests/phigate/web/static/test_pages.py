@@ -143,6 +143,20 @@ def test_a_button_stays_under_the_pointer_when_the_entry_above_it_is_answered(se
     expect(page.locator(".entry")).to_have_count(1)
 
 
+def test_holding_a_row_cuts_off_nothing_above_it_when_the_window_narrows(serve, visit, world):
+    for seconds in (300, 600):
+        waiting(serve("ann"), world, seconds)
+    page = visit(serve("olga"), "queue", world=world)
+    expect(page.locator(".entry")).to_have_count(2)
+    page.mouse.move(0, 0)
+    page.keyboard.press("Tab")
+    button(page, "Approve…").last.focus()
+    expect(page.locator(".entry[style]")).to_have_count(1)
+    page.set_viewport_size(PHONE)
+    page.evaluate("new Promise(requestAnimationFrame)")
+    assert page.locator(".entry").first.evaluate("entry => entry.scrollHeight <= entry.offsetHeight")
+
+
 def test_live_goes_within_five_seconds_when_replies_hang(local, visit, world):
     local.send(claim(world, source="monitor"))
     page, hanging = visit(local, "world", world=world), []
