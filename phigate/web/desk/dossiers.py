@@ -15,6 +15,7 @@ from phigate.web.index.queries import Data, Position, Selection
 
 LAST_CALLS = 5
 ARGS_SHOWN = 300
+CALLS_SEARCHED = 50
 
 
 class Clearance(NamedTuple):
@@ -78,7 +79,7 @@ def action_view(
 def session_calls(
     db: Connection, world: str, session: str, newest_first: list[Data], clearance: Clearance, sent: Data | None = None
 ) -> SessionCalls:
-    """A secret in any of the calls, or in `sent`, is also hidden where the others or the user quote it."""
+    """A secret in these calls, in `sent` or in the session's latest calls is also hidden wherever it is quoted."""
     decisions = newest_first[::-1]
     if clearance.objection(world):
         return SessionCalls([CallView.model_validate({"decision": decision}) for decision in decisions], None, None)
@@ -88,7 +89,8 @@ def session_calls(
         "goal": queries.last_said(db, world, session, "session", "goal"),
         "message": queries.last_said(db, world, session, "message", "text"),
     }
-    told = clearance.policies[world].redaction.hide(told, proposals, sent)
+    if redaction := clearance.policies[world].redaction:
+        told = redaction.hide(told, proposals, sent, queries.latest_sent(db, world, session, CALLS_SEARCHED))
     calls = [
         CallView.model_validate({"decision": decision, "args": _beginning(call["args"])})
         for decision, call in zip(decisions, told["calls"], strict=True)

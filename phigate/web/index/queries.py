@@ -148,6 +148,17 @@ def proposal(db: Connection, decision: Data) -> Data | None:
     return None
 
 
+def latest_sent(db: Connection, world: str, session: str, limit: int) -> list[Data]:
+    """A session's latest actions and plans, as they were sent."""
+    rows = db.execute(
+        "SELECT e.body FROM decisions AS d INDEXED BY decisions_by_session CROSS JOIN accepted_events AS e"
+        " ON (e.world, e.subject) = (d.world, d.action) AND e.type IN ('action', 'plan')"
+        " WHERE session = ? AND d.world = ? AND latest ORDER BY d.at DESC LIMIT ?",
+        (session, world, limit),
+    )
+    return [orjson.loads(body) for (body,) in rows]
+
+
 def result(db: Connection, decision: Data) -> Any:
     """What the action's outcome reported."""
     found = db.execute(

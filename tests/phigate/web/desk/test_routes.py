@@ -170,6 +170,7 @@ def test_under_redaction_only_a_repeat_of_the_action_gets_its_result_whole(gate,
 
 def test_only_an_operator_reads_arguments_and_no_one_reads_what_the_policy_redacts(gate, world):
     olga, ann, secret = gate("olga"), gate("ann"), "4111 1111 1111 1111"
+    greeting = ann.propose(event("action", world, session="s", name="greet"))
     ann.propose(event("action", world, session="s", name="log_in", args={"card": secret}))
     olga.current("session", world=world, session="s")
     constraints = [ONE_DEPLOYMENT, {"id": "no-card", "severity": "low", "kind": "service", "never": "has(self.card)"}]
@@ -186,6 +187,7 @@ def test_only_an_operator_reads_arguments_and_no_one_reads_what_the_policy_redac
         olga.current("queue", world=world),
         olga.read("action", **about),
         olga.read("action", world=world, action=read["action"]),
+        olga.read("action", world=world, action=greeting["action"]),
         olga.read("proposal", **about),
         olga.read("session", world=world, session="s"),
         olga.read("world", world=world),
