@@ -149,7 +149,7 @@ def init(files: tuple[BinaryIO, ...], upstream: str | None, headers: dict[str, s
         name = getattr(file, "name", "-")
         problems += [f"{name}, line {bad.line}: {bad.event}" for bad in evidence.add_file(read_documents(file))]
     if problems and not evidence.tools:
-        raise InputError(printable(f"found no tool's schema or call: {problems[0]}"))
+        raise InputError(printable(f"found no tool's schema (MCP, OpenAI or Anthropic) or call: {problems[0]}"))
     problems += [f"a policy cannot list the tool {name[:80]!r}" for name in evidence.tools if not can_be_listed(name)]
     click.echo(draft_policy(evidence), nl=False)
     if problems:

@@ -19,8 +19,11 @@ _SECRET = re.compile(
     r"(\w+_)?(password|passphrase|secret|(api|private)_?key|card_number|cvv|cvc|ssn|pin)|token"
     r"|(access|auth|api|refresh|bearer)_token"
 )
-_PLAIN = re.compile(r"(?!(in|true|false|null)$)[A-Za-z_]\w*", re.ASCII)
+# An argument whose name can stand in an expression, and in a rule's id.
+_PLAIN = re.compile(r"(?!(in|true|false|null)$)[A-Za-z_]\w{0,99}", re.ASCII)
 _FIRST_LIMIT = 100
+# An id that more reading tools take, such as a project's, names where an agent works and not what it acts on.
+_MOST_LOOKS = 10
 
 
 class Guess(NamedTuple):
@@ -79,7 +82,7 @@ def _look_first(tool: KnownTool, readers: list[KnownTool]) -> Iterator[Guess]:
         if not tool.always_has(name) or (last != "id" and [*noun, last] not in [[word] for word in nouns]):
             continue
         looks = [r.name for r in readers if r.always_has(name) and (noun or nouns & set(_words(r.name)))]
-        if looks and not (is_its_own and words & set(_CREATES.split())):
+        if 0 < len(looks) <= _MOST_LOOKS and not (is_its_own and words & set(_CREATES.split())):
             rule = _rule(tool, "looks-first") | {"after": looks, "same": f"args.{name}"}
             yield Guess(rule, f"an agent should look up the {name} before it acts on it")
             return

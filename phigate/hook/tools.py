@@ -48,8 +48,10 @@ def uses_of(tool: str, args: dict[str, Any], cwd: str) -> list[ToolUse]:
         return [ToolUse("Read", {"file_path": _absolute(path, cwd)}, cwd) for path in args["include"]]
     if name in FILE_TOOLS:
         args = args | {"file_path": _absolute(_text(args, *_FILE_KEYS), cwd)}
-    elif name in ("Glob", "Grep") and any(map(args.get, _FOLDER_KEYS)):
-        args = args | {"path": _absolute(_text(args, *_FOLDER_KEYS), cwd)}
+    elif name in ("Glob", "Grep"):
+        # A model may fill an optional argument with null or "".
+        folder = {"path": _absolute(_text(args, *_FOLDER_KEYS), cwd)} if any(map(args.get, _FOLDER_KEYS)) else {}
+        args = {key: value for key, value in args.items() if key != "path"} | folder
     return [ToolUse(name, args, cwd)]
 
 

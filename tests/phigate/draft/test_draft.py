@@ -126,3 +126,12 @@ def test_a_bad_line_is_reported_and_loses_no_other(phigate):
 def test_a_file_with_no_tool_is_a_one_line_error(phigate, content):
     result = phigate("policy", "init", "file", file=content, status=2)
     assert (result.stdout, len(result.stderr.splitlines())) == ("", 1)
+
+
+def test_an_id_that_every_tool_of_a_large_server_takes_gives_no_rule(draft):
+    names = [f"{verb}_thing{number}" for verb in ("get", "update") for number in range(150)]
+    assert "looks-first" not in draft([schema(name, "project_id", project_id="string") for name in names])
+
+
+def test_an_argument_whose_name_is_too_long_for_a_rule_gives_none(draft):
+    assert "-limit" not in draft([schema("pay", **{f"{'x' * 300}_amount": "number"})])

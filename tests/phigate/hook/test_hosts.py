@@ -39,6 +39,11 @@ def test_a_hosts_tool_gets_the_presets_name_and_an_absolute_path(tool, args, exp
     assert files(uses_of(tool, args, "/p")) == expected
 
 
+@pytest.mark.parametrize(("given", "seen"), [(None, {}), ("", {}), ("src", {"path": "/p/src"})])
+def test_a_search_has_a_path_only_if_one_was_named(given, seen):
+    assert uses_of("Grep", {"pattern": "x", "path": given}, "/p")[0].args == {"pattern": "x"} | seen
+
+
 def test_a_command_is_one_string_and_runs_in_its_own_folder():
     (use,) = uses_of("shell", {"command": ["bash", "-lc", "ls 'a b'"], "workdir": "../q"}, "/p")
     assert (use.name, use.args["command"], use.cwd) == ("Bash", """bash -lc 'ls '"'"'a b'"'"''""", "/q")
