@@ -19,7 +19,7 @@ Holding = Literal["events", "runs"]
 _UNKNOWN = f"not a layout that replay knows; it knows {KNOWN_LAYOUTS}"
 _DOCUMENTS_TRIED = 1000
 # In the order of a conversation. A log of API calls keeps a request beside its response.
-_HOLDERS = ("request", "body", "messages", "input", "output", "choices", "message", "response")
+_HOLDERS = ("request", "body", "messages", "items", "input", "output", "choices", "message", "response")
 
 
 def read_log(
@@ -155,8 +155,8 @@ class _Gatherer:
 
     def _add_run(self, value: Any, run: Conversation) -> Iterator[Conversation]:
         """A call of the Responses API may name the response before it, in place of repeating the conversation."""
-        sides = [value, value.get("request"), value.get("response")] if isinstance(value, dict) else []
-        sides = [side for side in sides if isinstance(side, dict)]
+        places = [value, value.get("request"), value.get("response")] if isinstance(value, dict) else []
+        sides = [side for side in places if isinstance(side, dict)]
         own = [str(side.get("id")) for side in sides if side.get("object") == "response"]
         previous = next((str(side["previous_response_id"]) for side in sides if side.get("previous_response_id")), "")
         if (earlier := self._chain_of.get(previous)) is not None:

@@ -40,7 +40,9 @@ class Span(NamedTuple):
 
     @property
     def runs_a_tool(self) -> bool:
-        return self.attributes.get("gen_ai.operation.name") == "execute_tool"
+        """Some instrumentations name the tool, and no operation."""
+        operation = self.attributes.get("gen_ai.operation.name")
+        return operation == "execute_tool" or (operation is None and self.tool is not None)
 
 
 def has_spans(value: Any) -> bool:

@@ -106,10 +106,10 @@ def test_a_tool_is_read_only_if_nothing_says_that_it_writes(draft, name, hints, 
 
 def test_a_servers_own_text_cannot_write_policy(draft):
     hostile = "x\nmode: enforce\u2028unknownTools: score\x85budget: 1\r"
-    tools = [schema("pay: {}", **{hostile: "number"}) | {"description": hostile}, schema("null"), schema("*")]
+    tools = [schema("pay: x #y", **{hostile: "number"}) | {"description": hostile}, schema("null"), schema("*")]
     policy = parse_policy(draft(tools, status=2))
     assert (policy.mode, policy.unknown_tools, policy.budget) == ("shadow", "refuse", 5)
-    assert policy.tools.keys() == {"pay: {}", "null"}
+    assert policy.tools.keys() == {"pay: x #y", "null"}
 
 
 def test_an_mcp_server_is_asked_for_its_tools(phigate):

@@ -45,6 +45,10 @@ def responses_items():
     return openai_responses()[0]["input"]
 
 
+def responses_conversation():
+    return [{"items": responses_items()}]
+
+
 def anthropic_messages():
     messages = [{"role": "user", "content": SAID}]
     for id, name, args, result, ok in CALLS:
@@ -125,7 +129,7 @@ def console_output():
 
 
 RECORDINGS = [
-    *(openai_chat, openai_responses, responses_items, anthropic_messages),
+    *(openai_chat, openai_responses, responses_items, responses_conversation, anthropic_messages),
     *(langchain_dicts, langchain_dumps, langchain_models),
     *(otlp_batches, otlp_tools_alone, otlp_messages_alone, printed_spans),
 ]

@@ -61,6 +61,11 @@ def test_a_tools_span_without_its_result_leaves_what_it_observes_unknown():
     assert (outcome.event.ok, outcome.event.incomplete) == (True, True)
 
 
+def test_a_span_that_names_a_tool_and_no_operation_is_a_call():
+    attributes = {"gen_ai.tool.name": "refund", "gen_ai.tool.call.arguments": '{"order": 7}'}
+    assert story({"traceId": "t", "name": "running tool", "attributes": attributes})[0] == ("refund", {"order": 7})
+
+
 def test_a_span_whose_messages_were_cut_loses_no_other_of_its_batch():
     (batch,) = recordings.otlp_tools_alone()
     cut = {"traceId": "t", "attributes": [{"key": "gen_ai.input.messages", "value": {"stringValue": '[{"role'}}]}
