@@ -49,6 +49,6 @@ def verdict(decision: "Decision") -> str:
         "dry run": decision.dry_run,
         "shadow: would block": decision.would_block,
         "asks a person": decision.ask,
-        "approved": decision.approval,
+        "approved": decision.approval and decision.allowed,
     }
     return word + "".join(f" ({mark})" for mark, applies in marks.items() if applies)

@@ -103,7 +103,7 @@ def test_a_denial_is_final(phigate, world):
 def test_an_approval_that_leaves_the_action_blocked_is_status_1(worker, world):
     action = worker.pay(world, effects=[{"op": "set", "entity": "a:1", "attributes": {"n": 1}}])["action"]
     worker.pay(world, 1, effects=[{"op": "set", "entity": "a:1", "attributes": {"n": 2}}], lease=600)
-    assert "is blocked" in worker.over_http()("approve", action, "--world", world, status=1).stdout
+    assert "is blocked\n" in worker.over_http()("approve", action, "--world", world, status=1).stdout
 
 
 @pytest.mark.parametrize("scope", [("--world", "*"), ("--agent", "ann")])
