@@ -13,7 +13,8 @@ from phigate.models.reasoning import CoherenceConfig, CoherenceReport
 
 # No trace within the limit on characters is this long, even with every one of them escaped in JSON.
 _MAX_BYTES = 4_000_000
-_JSON_OPENING = re.compile(r"""(?:\s*+(?://|#).*+)*+\s*+(?:\{\s*+["'}]|\[\s*+["{])""")
+_JSON_OPENING = re.compile(r"""(?:\s*+(?://|#).*+)*+\s*+(?:\{\s*+(?:["'}]|\w++\s*+:)|\[\s*+["{\]])""")
+_JSON_STRING = re.compile(r'\s*+"(?:[^"\\\n]|\\.)*+"\s*+')
 _FENCED = re.compile(r"\s*+```\w*+\s*?\n((?:(?!```).)*+)```\s*+", re.DOTALL)
 _SHAPE = 'a trace in JSON is {"question": "…", "steps": ["…"]}'
 
@@ -97,9 +98,9 @@ def _check_lines(file: BinaryIO, check: Callable[[_Trace, dict[str, object]], bo
 def _read(text: str) -> _Trace:
     """Neither JSON nor a trace in a code fence is scored as it stands, where it would pass as one faultless step."""
     text = fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
-    if not _JSON_OPENING.match(text):
+    if not (_JSON_OPENING.match(text) or _JSON_STRING.fullmatch(text)):
         return _Trace(steps=text)
-    return _parse(f'{{"steps": {text}}}' if text.lstrip().startswith("[") else text)
+    return _parse(f'{{"steps": {text}}}' if text.lstrip().startswith(("[", '"')) else text)
 
 
 def _decode(raw: bytes) -> str:

@@ -35,7 +35,7 @@ def test_options_reach_the_analysis():
 
 
 @pytest.mark.parametrize(
-    "trace", [{"question": "What is 2 + 2?", "steps": ["Add.", "2 + 2 = 5"]}, ["Add.", "2 + 2 = 5"]]
+    "trace", [{"question": "What is 2 + 2?", "steps": ["Add.", "2 + 2 = 5"]}, ["Add.", "2 + 2 = 5"], "Add.\n2 + 2 = 5"]
 )
 def test_json_is_read_as_its_steps_and_not_as_prose(trace):
     report = json.loads(check("--json", stdin=json.dumps(trace, indent=2)).stdout)
@@ -80,6 +80,8 @@ def test_a_bad_line_in_a_batch_loses_no_other():
         ([], '{"step": ["a"]}', "steps: Field required"),
         ([], '{"steps": ["a",]}', "trailing comma"),
         ([], '// saved by hand\n{"steps": ["a"]}', "Invalid JSON"),
+        ([], '{steps: ["a"]}', "Invalid JSON"),
+        ([], "[]", "empty"),
         (["--batch", "--exit-code"], "", "empty"),
     ],
     ids=[
@@ -92,6 +94,8 @@ def test_a_bad_line_in_a_batch_loses_no_other():
         "misspelt key",
         "broken json",
         "comment",
+        "bare key",
+        "empty list",
         "empty batch",
     ],
 )
