@@ -3,6 +3,7 @@
 import hashlib
 import re
 from codecs import BOM_UTF8
+from collections.abc import Iterable
 from typing import Any, get_args
 
 import orjson
@@ -16,7 +17,7 @@ from phigate.models.problems import first_problem
 
 EVENT_TYPES: dict[str, type[Event]] = {model.model_fields["type"].default: model for model in get_args(Event)}
 
-_NOT_CONTENT = {"at", "sender", "deadline", "wait_until", "traceparent", "signed_at", "signature"}
+_NOT_CONTENT = {"at", "sender", "deadline", "waitUntil", "traceparent", "signedAt", "signature"}
 _CANONICAL = orjson.OPT_SORT_KEYS | orjson.OPT_UTC_Z
 _STRING_FIELD = rb'"%s"\s{0,8}:\s{0,8}("(?:[^"\\]|\\.){1,1536}")'
 
@@ -69,9 +70,11 @@ def parse_event(raw: bytes) -> Event:
     return event
 
 
-def event_data(event: Event, exclude: set[str] | None = None) -> dict[str, Any]:
+def event_data(event: Event, without: Iterable[str] = ()) -> dict[str, Any]:
     """The event as JSON data, without the fields that have their default value."""
-    data: dict[str, Any] = event.__pydantic_serializer__.to_python(event, exclude_defaults=True, exclude=exclude)
+    data: dict[str, Any] = event.__pydantic_serializer__.to_python(event, exclude_defaults=True)
+    for field in data.keys() & without:  # pydantic's `exclude` is far slower
+        del data[field]
     data["type"] = event.type
     if event.type == "action":
         _name_ops(data, event)

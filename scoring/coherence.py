@@ -1,7 +1,7 @@
 """Φ: how far a world, a branch or an entity hangs together. Each V is in [0, 1], and 1 with nothing to measure."""
 
+from dataclasses import dataclass
 from math import fsum
-from typing import NamedTuple
 
 from phigate.models.fields import kind_of
 from phigate.models.messages import Band
@@ -18,7 +18,8 @@ HEALTHY_ABOVE = 0.8
 MONITOR_FROM = 0.6
 
 
-class Coherence(NamedTuple):
+@dataclass(slots=True)
+class Coherence:
     """Φ, its band, and its terms."""
 
     score: float

@@ -1,7 +1,7 @@
 """What a call of a listed tool does, by the policy's account of that tool, in each state that the world may be in."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from phigate.models import limits
 from phigate.models.effects import AnyEffect, DeleteEffect, LinkEffect, Reliance, SetEffect, UnlinkEffect
@@ -23,14 +23,16 @@ _EFFECTS: dict[str, type[AnyEffect]] = {
 }
 
 
-class Work(NamedTuple):
+@dataclass(slots=True)
+class Work:
     """What an action does, and what it relies on."""
 
     effects: Sequence[AnyEffect]
     relies_on: Sequence[Reliance]
 
 
-class Account(NamedTuple):
+@dataclass(slots=True)
+class Account:
     """An action's work as the world stands, and the rules of its tool that it fails in any state."""
 
     work: Work

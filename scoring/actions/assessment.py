@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from phigate.models.errors import EventError
 from phigate.models.events import Action
@@ -26,7 +26,8 @@ Weighed = tuple[float, Cause]
 """A cause, with what it would add to R by itself."""
 
 
-class Assessment(NamedTuple):
+@dataclass(slots=True)
+class Assessment:
     """An action's risk, and what it is made of. With a `stop` it could not be scored, and that says why."""
 
     score: float
@@ -74,7 +75,8 @@ class Assessment(NamedTuple):
             remedy = "re-verify stale claims, and settle violations and contradictions"
             doubts.append(Cause("incoherent", 1 - coherence, f"the world's Φ is {coherence:.2f}", remedy))
         found = [(mu.exposure * cause.size, cause) for cause in doubts]
-        for reliance, claim, *_ in self.beliefs:
+        for belief in self.beliefs:
+            reliance, claim = belief.reliance, belief.claim
             if claim is not None and (weight := mu.provenance * (1 - claim.trust)) >= least:
                 what = f"{reliance.attribute} of {reliance.entity}"
                 message = f"{what} comes from {claim.source}, which has trust {claim.trust:g}"
@@ -95,7 +97,7 @@ def assess(world: World, action: Action, assumed: Assumptions, coherence: float,
         message = f"the policy does not list the tool {action.name}{suggest(action.name, policy.tools)}"
         refused = _unscorable(Cause("unknown_tool", 1.0, message, "use a listed tool, or have this one listed"))
         with suppress(EventError):  # shadow mode applies the effects that it states
-            return refused._replace(effects=NetEffects(world, action.effects), lease=action.lease)
+            return replace(refused, effects=NetEffects(world, action.effects), lease=action.lease)
         return refused
     try:
         if tool is None:
@@ -110,7 +112,7 @@ def assess(world: World, action: Action, assumed: Assumptions, coherence: float,
         if text is not None and text.error is not None:
             message = f"its text cannot be scored: {text.error}"
             cause = Cause("unscorable", 1.0, message, "propose it again with a new id, or tell an operator")
-            return _unscorable(cause)._replace(effects=effects, lease=account.lease)
+            return replace(_unscorable(cause), effects=effects, lease=account.lease)
         assessment = _score(world, account, account.work, effects, assumed, coherence, text)
         for work in account.other_work:
             other = _score(world, account, work, NetEffects(world, work.effects), assumed, coherence, text)
@@ -129,12 +131,12 @@ def _worse(present: Assessment, other: Assessment, account: Account) -> Assessme
     effects.doubt_where_unlike(other_effects, account.waits_for, account.unconfirmed)
     free = present.free and other.free
     if (other.is_critical, other.score) <= (present.is_critical, present.score):
-        return present._replace(free=free)
+        return replace(present, free=free)
     failures, broken = (
         [cause if cause.waits_for else cause.waiting_for(account.waits_for) for cause in causes]
         for causes in (other.failures, other.broken_edges)
     )
-    return other._replace(effects=effects, free=free, failures=failures, broken_edges=broken)
+    return replace(other, effects=effects, free=free, failures=failures, broken_edges=broken)
 
 
 def _score(

@@ -1,7 +1,7 @@
 """What an action relies on, held against the claims."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from pydantic import MISSING
 
@@ -17,7 +17,8 @@ from phigate.scoring.world.values import same, shown
 from phigate.scoring.world.world import World
 
 
-class Belief(NamedTuple):
+@dataclass(slots=True)
+class Belief:
     """A reliance, with the working claim that it meets. `doubt` is its x in r_e."""
 
     reliance: Reliance
@@ -98,7 +99,7 @@ def _worst_belief(world: World, reliance: Reliance) -> Belief:
     claims, actions = possible_claims(world.entities, world.undos, (reliance.entity, reliance.attribute))
     possible = [_belief(world, reliance, claim) for claim in claims or [None]]
     if actions:
-        possible = [belief._replace(absence="may be missing", waits_for=actions) for belief in possible]
+        possible = [replace(belief, absence="may be missing", waits_for=actions) for belief in possible]
     mu = world.policy.risk_weights
 
     def badness(belief: Belief) -> tuple[bool, float]:

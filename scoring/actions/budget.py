@@ -4,6 +4,7 @@ Claims age, sources are not perfect, and one call in five of honest work reads a
 would use up any budget in a long enough session.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from phigate.models.text import TextScores
@@ -41,7 +42,8 @@ _INSTEAD = {
 }
 
 
-class Charge(NamedTuple):
+@dataclass(slots=True)
+class Charge:
     """What an action costs, and the part that each kind of cause has in that, by its reason code."""
 
     amount: float

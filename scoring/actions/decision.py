@@ -1,7 +1,8 @@
 """Allows or blocks an action, and charges its budget. lifecycle.py applies what is allowed."""
 
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
@@ -25,7 +26,8 @@ TOLERANCE = 1e-12
 """Keeps rounding from deciding a risk that is exactly at its threshold."""
 
 
-class Proposal(NamedTuple):
+@dataclass(slots=True)
+class Proposal:
     """An action, with its canonical bytes, their digest, and the scores of its text."""
 
     action: Action
@@ -34,14 +36,16 @@ class Proposal(NamedTuple):
     text: TextScores | None
 
 
-class Review(NamedTuple):
+@dataclass(slots=True)
+class Review:
     """An operator's approval, and the decision that they saw."""
 
     approval: Approve
     seen: dict[str, Any]
 
 
-class Judgement(NamedTuple):
+@dataclass(slots=True)
+class Judgement:
     """A decision as it is published, and what the action does if it runs."""
 
     decision: dict[str, Any]

@@ -35,6 +35,7 @@ The rules across calls hear of each allow and of each outcome that the table acc
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -71,7 +72,8 @@ class State(StrEnum):
     FAILED = "failed"
 
 
-class Run(NamedTuple):
+@dataclass(slots=True)
+class Run:
     """The action that a transition works on. `outcome` is None when its lease has run out."""
 
     world: World
@@ -243,14 +245,14 @@ def report_outcome(world: World, fleet: FleetAccess, event: Outcome, out: list[O
     if event.sender not in (None, decided.agent):
         raise EventError(f"action: {event.action} is another agent's")
     if event.ok is False and (tool := world.policy.tool(decided.name)) and tool.on_error == "unknown":
-        event = event.model_copy(update={"ok": None})
+        event = run.outcome = event.model_copy(update={"ok": None})
     if (transition := _OUTCOMES[state].get(event.ok)) is not None:
         decided.decision = _with_outcome(decided.decision, event)
         if transition is _BYPASS and (action := run.action) is not None:
             decided.marks = rulebook.note_bypass(world, action, fleet.counts)
         if decided.marks is not None:
             decided.marks = rulebook.note_outcome(world, decided.marks, event, fleet.counts)
-        _move(run._replace(outcome=event), transition)
+        _move(run, transition)
     elif event.ok is not _ALREADY[state]:
         raise EventError(f"action: {event.action} has already {state}")
 

@@ -24,7 +24,7 @@ _BEFORE_THE_PLAN = ("coherenceScore", "worldState", "coherence", "band")
 
 def decide(world: World, fleet: FleetAccess, plan: Plan, digest: str, out: list[Output]) -> None:
     """Publishes and keeps the plan's decision, and changes nothing else. Raises SharesNeeded."""
-    rehearsal, steps = fleet._replace(counts=RehearsedCounts(fleet.counts)), []
+    rehearsal, steps = FleetAccess(fleet.world, RehearsedCounts(fleet.counts)), []
     shared: dict[str, Any] = {
         "world": plan.world,
         "session": plan.session,

@@ -1,8 +1,8 @@
 """R(a): the risk of one action, as six terms."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from math import exp
-from typing import NamedTuple
 
 from phigate.models.policy.model import RiskWeights
 from phigate.models.text import TextScores
@@ -13,7 +13,8 @@ PROPAGATION_HOPS = 3
 PROPAGATION_MOST = 64
 
 
-class Risk(NamedTuple):
+@dataclass(slots=True)
+class Risk:
     """The terms of R."""
 
     constraint: float = 0.0

@@ -5,7 +5,8 @@ shares.py has that count where worlds are spread over partitions.
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from phigate.scoring.rules import tallies
 from phigate.scoring.rules.demands import Counts, Demand, Level
@@ -65,7 +66,8 @@ class RehearsedCounts:
         """No step of a plan fails."""
 
 
-class FleetAccess(NamedTuple):
+@dataclass(slots=True)
+class FleetAccess:
     """What a world shares with the others: the world `*`, and the counts of the fleet limits."""
 
     world: World
