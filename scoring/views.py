@@ -36,7 +36,7 @@ def world_view(world: World, limit: int = 20) -> WorldView:
     ledgers = world.violations.ledgers.values()
     violations = [(ledger, group) for ledger in ledgers for group in islice(ledger.violated, limit)]
     candidates = _troubled_entities(world, violations)
-    scores = sorted((entity_coherence(world, entity), entity) for entity in candidates)
+    scores = sorted(((entity_coherence(world, it), it) for it in candidates), key=lambda pair: (pair[0].score, pair[1]))
     claims = [(e, name, cell[0]) for e in candidates for name, cell in world.entities[e].items()]
     stale = [found for found in claims if found[2].age_group == STALE]
     stale.sort(key=lambda found: (-found[2].importance, found[2].freshness(world.now), found[:2]))

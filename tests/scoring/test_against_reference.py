@@ -1,3 +1,5 @@
+from dataclasses import asdict
+
 import orjson
 import pytest
 
@@ -35,4 +37,4 @@ def test_incremental_scores_equal_a_from_scratch_computation(seed):
                     entity_coherence(engine.worlds["w"], entity),
                     reference.coherence(None, entity),
                 )
-                assert_close(found._asdict(), terms | {"score": score}, f"{event['id']} {entity}")
+                assert_close(asdict(found), terms | {"score": score}, f"{event['id']} {entity}")
