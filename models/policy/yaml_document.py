@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
@@ -16,6 +17,7 @@ from phigate.models.errors import PolicyError
 
 FILE_BYTES = 4 * limits.EVENT_BYTES
 
+_DEPTH = 2 * limits.NESTING
 _TAGGED = re.compile(r"(&\S+\s+)?!(?!!(?:str|int|float|bool|null|map|seq)\s)")
 _NEEDS_QUOTES = re.compile(r"\$\{|: +[!\"'(]|&&|\|\|| \? ")
 _LEADING_ZERO = re.compile(r"[-+]?0[\d_]+")
@@ -76,7 +78,7 @@ def parse_document(content: str | bytes, name: str) -> Document:
     if len(content) > FILE_BYTES:
         raise PolicyError(f"{name}: the file is over the limit of {FILE_BYTES} bytes")
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _JsonConstructor
+    yaml.Constructor, yaml.max_depth = _JsonConstructor, _DEPTH
     try:
         root = yaml.compose(content)
         if not isinstance(root, MappingNode):
@@ -88,10 +90,10 @@ def parse_document(content: str | bytes, name: str) -> Document:
         return Document(yaml.constructor.construct_document(root), root)
     except PolicyError:
         raise
+    except (MaxDepthExceededError, RecursionError):
+        raise PolicyError(f"{name}: it is nested too deeply, or an alias holds itself") from None
     except MarkedYAMLError as error:
         raise PolicyError(f"{name}, {_syntax_problem(error)}") from None
-    except RecursionError:
-        raise PolicyError(f"{name}: it is nested too deeply, or an alias holds itself") from None
     except (YAMLError, ValueError, TypeError, AssertionError) as error:
         raise PolicyError(f"{name}: not readable as UTF-8 YAML: {str(error).splitlines()[0]}") from None
 
