@@ -6,7 +6,10 @@ result and no text, so it observes nothing, is the origin of no value, and is no
 
 from typing import Any
 
+from phigate.models import limits
+from phigate.models.errors import EventError
 from phigate.models.events import Action, Outcome, Plan
+from phigate.models.fields import kind_of
 from phigate.models.messages import Output
 from phigate.scoring import outputs
 from phigate.scoring.actions.decision import Judgement, Proposal, judge
@@ -23,7 +26,7 @@ _BEFORE_THE_PLAN = ("coherenceScore", "worldState", "coherence", "band")
 
 
 def decide(world: World, fleet: FleetAccess, plan: Plan, digest: str, out: list[Output]) -> None:
-    """Publishes and keeps the plan's decision, and changes nothing else. Raises SharesNeeded."""
+    """Publishes and keeps the plan's decision, and changes nothing else. Raises SharesNeeded and EventError."""
     rehearsal, steps = FleetAccess(fleet.world, RehearsedCounts(fleet.counts)), []
     shared: dict[str, Any] = {
         "world": plan.world,
@@ -31,8 +34,11 @@ def decide(world: World, fleet: FleetAccess, plan: Plan, digest: str, out: list[
         "agent": plan.agent,
         "context": plan.context,
     }
+    checks = 0
     with savepoint(world):
         for number, step in enumerate(plan.steps, 1):
+            if checks > limits.PLAN_CHECKS:
+                raise EventError(f"steps: the first {number - 1} need over {limits.PLAN_CHECKS} checks; split the plan")
             world.step += 1
             action = Action.model_construct(id=f"{plan.id}/{number}", **shared, **dict(step))
             judgement = judge(world, rehearsal, Proposal(action, b"", digest, None))
@@ -40,6 +46,7 @@ def decide(world: World, fleet: FleetAccess, plan: Plan, digest: str, out: list[
             if judgement.decision["reasons"]:
                 break
             _succeed(world, rehearsal, action, judgement)
+            checks += _checks_of(world, action, judgement)
     fleet.counts.confirm(reserved=False)
     decided = Decided(outputs.encode(_whole(plan, steps)), plan.agent, "", State.DRY_RUN, world.step)
     world.history.remember(plan.id, digest, world.now, decided)
@@ -52,6 +59,13 @@ def _succeed(world: World, fleet: FleetAccess, action: Action, judgement: Judgem
     if judgement.hearing is not None and (trail := judgement.hearing.note_allow(0.0)):
         success = Outcome.model_construct(world=world.name, id=action.id, action=action.id, ok=True)
         rulebook.note_outcome(world, trail, success, fleet.counts)
+
+
+def _checks_of(world: World, action: Action, judgement: Judgement) -> int:
+    """One for each rule that names the step's tool, and for each constraint on each entity that the step writes."""
+    written = () if judgement.effects is None else judgement.effects.writes
+    by_constraints = sum(len(world.measures.affected(kind_of(entity))) for entity in written)
+    return len(world.policy.rule_index.concerns(action.name)) + by_constraints
 
 
 def _whole(plan: Plan, steps: list[dict[str, Any]]) -> dict[str, Any]:

@@ -131,3 +131,19 @@ def test_a_plan_foretells_its_calls_and_changes_no_later_decision(seed):
             gate.send("outcome", id=f"o{number}", action=f"a{number}", ok=ok and decisions[-1].allowed)
             gate.now += 7
         assert orjson.dumps(decisions[0].model_dump()) == orjson.dumps(decisions[1].model_dump())
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        {"rules": [{"id": f"r{n}", "tools": ["*"], "atMost": 1000, "scope": "world"} for n in range(50)]},
+        {"constraints": [{"id": f"c{n}", "kind": "job", "severity": "low", "never": "self.n < 0"} for n in range(50)]},
+    ],
+)
+def test_a_plan_that_needs_too_many_checks_is_refused_and_leaves_nothing(policy):
+    fleet, steps = Fleet(**policy), [work(put("job:1", n=n)) for n in range(100)]
+    assert plan(fleet, *steps[:80]).status == "allowed"
+    refused = plan(fleet, *steps)
+    assert (refused.status, codes(refused)) == ("blocked", ["invalid"])
+    assert "split the plan" in refused.reasons[0].message
+    assert not fleet.values("job:1")
