@@ -118,8 +118,8 @@ def assess(world: World, action: Action, assumed: Assumptions, coherence: float,
             other = _score(world, account, work, NetEffects(world, work.effects), assumed, coherence, text)
             assessment = _worse(assessment, other, account)
         return assessment
-    except UnscorableCall as error:
-        return _unscorable(error.cause, error.failed_rules)
+    except UnscorableCall as call:
+        return _unscorable(call.cause, call.failed_rules)
     except EventError as error:
         return _unscorable(unscorable(error))
 

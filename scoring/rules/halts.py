@@ -14,7 +14,7 @@ from phigate.models.messages import Output
 from phigate.models.views import HaltView
 from phigate.scoring import outputs
 from phigate.scoring.actions.causes import Cause
-from phigate.scoring.state.tables import TableSpec
+from phigate.scoring.state.specs import TableSpec
 from phigate.scoring.world.world import World
 
 _EVERYONE = ("all", "")

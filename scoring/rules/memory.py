@@ -13,7 +13,8 @@ from itertools import islice
 from math import inf, nextafter
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from phigate.scoring.state.tables import SWEPT_AT_ONCE, Expiry, TableSpec
+from phigate.scoring.state.specs import Expiry, TableSpec
+from phigate.scoring.state.tables import SWEPT_AT_ONCE
 from phigate.scoring.world.world import World
 
 _LEAST_SECONDS_BETWEEN_CHECKUPS = 3600

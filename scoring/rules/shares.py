@@ -40,7 +40,7 @@ from phigate.models.wire import digest, encode_event, parse_event
 from phigate.scoring.rules import tallies
 from phigate.scoring.rules.demands import Demand, Level
 from phigate.scoring.rules.fleet import fleet_memory
-from phigate.scoring.state.tables import Expiry, TableSpec
+from phigate.scoring.state.specs import Expiry, TableSpec
 from phigate.scoring.world.world import World
 
 HOME = "*limit:"

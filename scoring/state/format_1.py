@@ -14,8 +14,9 @@ from phigate.models.policy.model import Policy
 from phigate.scoring.actions.lifecycle import State
 from phigate.scoring.state import policies, records
 from phigate.scoring.state.encoding import EVERYTHING, FORMAT, encode, fields_of, span
+from phigate.scoring.state.specs import TableSpec
 from phigate.scoring.state.store import Change, Readable
-from phigate.scoring.state.tables import Tables, TableSpec
+from phigate.scoring.state.tables import Tables
 from phigate.scoring.state.worlds import Worlds
 from phigate.scoring.world.history import IDS
 from phigate.scoring.world.sessions import AGENTS, SESSIONS

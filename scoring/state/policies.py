@@ -8,7 +8,7 @@ import orjson
 
 from phigate.models.policy.model import Policy
 from phigate.models.wire import digest_of
-from phigate.scoring.state.tables import TableSpec
+from phigate.scoring.state.specs import TableSpec
 
 _in_use: WeakValueDictionary[str, Policy] = WeakValueDictionary()
 

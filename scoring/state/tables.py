@@ -1,12 +1,5 @@
 """A world's tables: records that live in the store, and are in memory only while they are in use.
 
-To keep a new kind of record, declare it beside the code that uses it, and ask a world for its table:
-
-    HALTS = TableSpec[Halt]("halt", encode=tuple, decode=Halt, expiry=lambda halt: Expiry(halt.until))
-
-    world.table(HALTS).put(("agent", name), Halt(by, reason, until))
-    world.table(HALTS).get(("agent", name))
-
 `get` gives a live object, the same one while it is cached. Whoever changes it calls `put` in the same step, and keeps
 no reference to it or to the table beyond that step. A record is encoded once for each commit, however often it was
 put. `get` and `put` are for the hot path; `items` and `find` read the store in order, and cost far more.
@@ -15,27 +8,20 @@ A record is gone for readers at the moment of its expiry. It leaves the store a 
 orders a world's records by the minute in which they expire. A record with no expiry stays, however idle its world is.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 from math import inf
-from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
+from typing import Any, Generic, TypeVar, get_args
 
 import orjson
 
-from phigate.models.errors import StateError
 from phigate.models.policy.model import Retention
 from phigate.scoring.state.encoding import FORMAT, Row, encode, fields_of, ordered, span
+from phigate.scoring.state.specs import Parts, RecordKey, TableSpec, Window, spec_named
 from phigate.scoring.state.store import Layers
 
 R = TypeVar("R")
-
-Parts = tuple[str | int, ...]
-RecordKey = str | int | Parts
-"""One part, or a tuple of two or more. Keys sort as their JSON does, so write a number with `ordered` to sort by it."""
-
-Window = Literal["", "ids", "closed_sessions", "idle_sessions"]
 
 SWEEP_SECONDS = 60
 SWEPT_AT_ONCE = 1_000
@@ -46,38 +32,6 @@ _COUNT = "count"
 _NOTHING = (FORMAT,)
 _BYTES_OF_A_MISS = 50
 _ordered_minute = lru_cache(maxsize=64)(ordered)
-
-
-class Expiry(NamedTuple):
-    """A record is kept until the log's time is past `since`, plus the window of the policy's `retention` if any."""
-
-    since: float
-    window: Window = ""
-
-
-SPECS: dict[str, "TableSpec[Any]"] = {}
-"""Every table that has been declared, by name."""
-
-
-@dataclass(frozen=True, eq=False)
-class TableSpec(Generic[R]):
-    """One kind of record. `encode` gives its fields as JSON values, and `decode` is called with them."""
-
-    name: str
-    encode: Callable[[R], Sequence[Any]]
-    decode: Callable[..., R]
-    expiry: Callable[[R], tuple[float, Window] | None] | None = None
-    """An `Expiry`, or on a hot path the plain pair."""
-    on_expiry: Callable[[Any, Any, R], None] | None = None
-    """Called with the world, the key and the record when an expired record leaves the store, unless it was replaced."""
-    indexes: Mapping[str, Callable[[R], Parts | None]] = field(default_factory=dict)
-    """By name, where a record sorts in each index of `Table.find`; None if it is not in that index."""
-    counted: bool = False
-    """Whether `Table.count` is kept."""
-
-    def __post_init__(self) -> None:
-        if SPECS.setdefault(self.name, self) is not self:
-            raise ValueError(f"there is already a table called {self.name}")
 
 
 class Table(Generic[R]):
@@ -149,7 +103,8 @@ class Table(Generic[R]):
         if after is not None:
             first, last = span(*name, *after)
             start, stop = (start, min(stop, first)) if reverse else (max(start, last), stop)
-        return (_key_of(orjson.loads(stored)[-1]) for stored, _ in self._range((start, stop), reverse))
+        for stored, _ in self._range((start, stop), reverse):
+            yield _key_of(orjson.loads(stored)[-1])
 
     def add(self, key: RecordKey, record: R) -> None:
         """Stores a record as a new one, with its index entries and its count, whatever the store has under its key."""
@@ -310,13 +265,6 @@ class Tables:
                 spec = spec_named(name)
                 swept.append((spec, _key_of(key), self.table(spec).take(_key_of(key))))
         return swept
-
-
-def spec_named(name: str) -> TableSpec[Any]:
-    """Raises StateError for a kind of record that this release does not know."""
-    if name not in SPECS:
-        raise StateError(f"stored state has a record of the unknown kind {name}; upgrade phigate")
-    return SPECS[name]
 
 
 def _key_of(loaded: str | int | list[str | int]) -> RecordKey:

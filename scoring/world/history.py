@@ -8,7 +8,8 @@ import orjson
 
 from phigate.models.text import TextScores
 from phigate.scoring.state.encoding import ordered, to_bytes
-from phigate.scoring.state.tables import Tables, TableSpec
+from phigate.scoring.state.specs import TableSpec
+from phigate.scoring.state.tables import Tables
 from phigate.scoring.world.undo import UndoLog
 
 

@@ -5,7 +5,8 @@ from operator import attrgetter
 
 from phigate.models.events import TRUNK
 from phigate.models.policy.model import Policy
-from phigate.scoring.state.tables import Tables, TableSpec, Window
+from phigate.scoring.state.specs import TableSpec, Window
+from phigate.scoring.state.tables import Tables
 
 
 @dataclass(slots=True)

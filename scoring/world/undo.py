@@ -16,7 +16,8 @@ from operator import attrgetter
 from typing import Any
 
 from phigate.models.policy.model import Policy
-from phigate.scoring.state.tables import Tables, TableSpec
+from phigate.scoring.state.specs import TableSpec
+from phigate.scoring.state.tables import Tables
 from phigate.scoring.world.claims import EFFECT, Cell, StoredClaim, cell_of, ranked, rows_of
 from phigate.scoring.world.edges import Edge, Terms
 from phigate.scoring.world.journal import Journal
@@ -206,7 +207,7 @@ class UndoLog:
         """The same, of the holders whose lease still runs."""
         found: set[Undo] = set()
         for holders in self._holders_of(entity, attributes):
-            found.update(islice((undo for undo in reversed(holders) if undo.held_until is not None), most))
+            found.update(islice(filter(lambda undo: undo.held_until is not None, reversed(holders)), most))
         return found
 
     def next_holder(self, undo: Undo, entity: str, attribute: str) -> Undo | None:

@@ -5,7 +5,7 @@ import signal
 
 from phigate.cli import main
 from phigate.scoring.engine import Engine
-from phigate.scoring.state.tables import TableSpec
+from phigate.scoring.state.specs import TableSpec
 
 BALLAST = TableSpec("ballast", lambda text: (text,), str)
 step = Engine.step
