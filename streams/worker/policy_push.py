@@ -6,7 +6,6 @@ from typing import Any
 
 import orjson
 
-from phigate.models.errors import PolicyError
 from phigate.models.events import EVERY_WORLD, PolicyEvent, new_id
 from phigate.models.policy.model import Policy
 from phigate.models.signing import sign
@@ -30,6 +29,7 @@ class PolicyPush:
         self._id = new_id()
         self._ids = [f"{self._id}-{number}" for number in range(partitions)]
         self._starts: dict[str, tuple[Place, int]] = {}
+        self._answers: dict[str, str | None] = {}
 
     async def send(self, operator_key: str | None) -> None:
         for topic in (self._topics.coherence, self._topics.rejects):
@@ -42,9 +42,9 @@ class PolicyPush:
             batches[self._topics.events, number] = build_batch([(EVERY_WORLD.encode(), raw)], header=BROADCAST_HEADER)
         await self._cluster.append(batches, _CHANNEL)
 
-    async def applied(self) -> None:
-        """Returns once every partition has applied the policy. Raises PolicyError as soon as one refuses it."""
-        tasks = [asyncio.create_task(self._all_receipts()), asyncio.create_task(self._raise_refusal())]
+    async def refusals(self) -> list[str]:
+        """Waits for every partition's answer, and returns the reason of each one that refused the policy."""
+        tasks = [asyncio.create_task(self._read_receipts()), asyncio.create_task(self._read_rejects())]
         try:
             await next(asyncio.as_completed(tasks))
         finally:
@@ -52,18 +52,22 @@ class PolicyPush:
                 task.cancel()
             for channel in (_CHANNEL, *self._starts):
                 self._cluster.hang_up(channel)
+        return [reason for reason in self._answers.values() if reason is not None]
 
-    async def _all_receipts(self) -> None:
-        waiting = set(self._ids)
+    async def _read_receipts(self) -> None:
         async for update in self._mentions(self._topics.coherence):
-            waiting.discard(update.get("receipt", ""))
-            if not waiting:
+            if self._is_last_answer(update.get("receipt"), None):
                 return
 
-    async def _raise_refusal(self) -> None:
+    async def _read_rejects(self) -> None:
         async for reject in self._mentions(self._topics.rejects):
-            if reject.get("id") in self._ids:
-                raise PolicyError(f"the gate refused this worker's policy, and keeps its old one: {reject['reason']}")
+            if self._is_last_answer(reject.get("id"), reject["reason"]):
+                return
+
+    def _is_last_answer(self, event_id: str | None, refusal: str | None) -> bool:
+        if event_id in self._ids:
+            self._answers.setdefault(event_id, refusal)
+        return len(self._answers) == len(self._ids)
 
     async def _mentions(self, topic: str) -> AsyncIterator[dict[str, Any]]:
         place, offset = self._starts[topic]

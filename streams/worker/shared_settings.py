@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 _CHANNEL = "settings"
 # A worker's policy is stored as offered when it is pushed, and as the policy once every partition has applied it.
+# The policy has no version while the partitions may disagree, so that the next worker pushes its file whatever it is.
 _OFFERED, _POLICY = b"offered", b"policy"
 _SEEDING = b"seeding"
 
@@ -26,6 +27,10 @@ def changed_partitions(topic: str, found: int, expected: int) -> StateError:
         f"{topic} has {found} partitions, and the worlds were laid out on {expected}, so they would split: "
         f"start a new gate with another --prefix, or create the topic again with {expected}"
     )
+
+
+def _in_doubt(last: dict[str, Any], offered: dict[str, Any]) -> dict[str, Any]:
+    return last | {"version": None, "fromFile": offered["fromFile"] or last.get("fromFile")}
 
 
 class SharedSettings:
@@ -47,7 +52,9 @@ class SharedSettings:
         So a restart or a second worker does not undo a policy that an operator has pushed since. `without_file` is
         the defaults under this worker's environment variables; it never replaces a file's policy.
         """
-        agreed = await self._read()
+        has_run = await self._cluster.end_offset((self._topics.changelog, 0), _CHANNEL) > 0
+        if not (agreed := await self._read()) and has_run:
+            log.warning("the settings topic was lost, so this worker's policy replaces any that an operator pushed")
         signed = self._operator_key is not None
         layout = agreed.get(b"layout", {"partitions": self._partitions})
         if layout["partitions"] != self._partitions:
@@ -66,7 +73,7 @@ class SharedSettings:
         last = agreed.get(_POLICY, {})
         if (offered := agreed.get(_OFFERED)) and offered["version"] != last.get("version"):
             # Its worker ended before the result came, so either policy may be in force.
-            last = {"fromFile": offered["fromFile"] or last.get("fromFile")}
+            last = _in_doubt(last, offered)
         await self._offer(policy, without_file, last)
 
     async def confirm(self) -> None:
@@ -74,11 +81,13 @@ class SharedSettings:
         if self._unconfirmed is None:
             return
         push, record = self._unconfirmed
-        try:
-            await push.applied()
-        except PolicyError:
+        if refusals := await push.refusals():
+            result = "and keeps its old one"
+            if len(refusals) < self._partitions:
+                result = f"on {len(refusals)} of {self._partitions} partitions, and applied it on the others"
+                await self._write(_POLICY, _in_doubt((await self._read()).get(_POLICY, {}), record))
             await self._write(_OFFERED, None)
-            raise
+            raise PolicyError(f"the gate refused this worker's policy, {result}: {refusals[0]}")
         await self._write(_POLICY, record)
         self._unconfirmed = None
         log.info("the policy is in force", extra={"version": record["version"]})
@@ -86,8 +95,8 @@ class SharedSettings:
     async def file_policy(self) -> Policy | None:
         """The policy that a worker's file last gave, for a partition whose log has not given it one yet."""
         agreed = await self._read()
-        if stored := agreed.get(_OFFERED) or agreed.get(_POLICY):
-            event = parse_event(stored["event"].encode())
+        if stored := (agreed.get(_OFFERED) or agreed.get(_POLICY, {})).get("event"):
+            event = parse_event(stored.encode())
             assert isinstance(event, PolicyEvent) and isinstance(event.policy, Policy)
             return event.policy
         return None
@@ -116,17 +125,19 @@ class SharedSettings:
     async def _offer(self, policy: Policy | None, without_file: Policy | None, last: dict[str, Any]) -> None:
         if policy is not None:
             if policy.version != last.get("version"):
-                await self._push(policy, from_file=True)
+                await self._push(policy, last, from_file=True)
         elif without_file is not None and without_file.version not in (Policy().version, last.get("version")):
             if last.get("fromFile"):
                 log.warning("the policy's environment variables are ignored without --policy")
             else:
-                await self._push(without_file, from_file=False)
+                await self._push(without_file, last, from_file=False)
 
-    async def _push(self, policy: Policy, *, from_file: bool) -> None:
+    async def _push(self, policy: Policy, last: dict[str, Any], *, from_file: bool) -> None:
         event = encode_event(PolicyEvent(world=EVERY_WORLD, id=new_id(), policy=policy))
         record = {"version": policy.version, "fromFile": from_file, "event": event.decode()}
         push = PolicyPush(self._cluster, self._topics, self._partitions, policy)
+        if last and last["version"] is None:
+            await self._write(_POLICY, last)  # the offer that shows the doubt is about to be replaced
         await self._write(_OFFERED, record)
         await push.send(self._operator_key)
         self._unconfirmed = (push, record)

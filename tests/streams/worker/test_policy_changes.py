@@ -66,3 +66,27 @@ def test_a_rollback_undoes_a_push_whose_worker_ended_before_it_was_confirmed(top
     start_worker(policy=at_most(1))
     topics.send(deploy("first"), deploy("second"))
     assert statuses(topics, "first", "second") == ["allowed", "blocked"]
+
+
+def test_a_rollback_undoes_a_push_that_only_some_partitions_applied(topics, start_worker):
+    new_key = {"PHIGATE_OPERATOR_KEY": "the-key-that-replaces-the-first"}
+    old = start_worker(policy=at_most(1), env=KEY)
+    new = start_worker(policy=at_most(1), env=new_key, name="second")
+    new.wait_for_log("took a partition")
+    pushing = start_worker(policy=at_most(2), env=new_key, name="third", wait=False)
+    assert pushing.wait() != 0
+    assert "on 1 of 2 partitions, and applied it on the others" in pushing.log
+    assert (old.stop(), new.stop()) == (0, 0)
+
+    start_worker(policy=at_most(1), env=new_key)
+    topics.send(deploy("left"), deploy("left-too"), deploy("right", RIGHT), deploy("right-too", RIGHT))
+    assert statuses(topics, "left", "left-too", "right", "right-too") == ["allowed", "blocked"] * 2
+
+
+def test_a_worker_that_finds_the_settings_lost_says_that_its_file_is_pushed_again(topics, start_worker):
+    lost = "the settings topic was lost, so this worker's policy replaces any that an operator pushed"
+    first = start_worker(policy=at_most(1))
+    topics.administer(lambda admin: admin.delete_topics([topics.names.settings]))
+    first.wait_for_log("a topic was deleted, and has been created again empty")
+    assert not first.logged(lost)
+    assert start_worker(policy=at_most(1), name="second").logged(lost)
