@@ -10,6 +10,8 @@ from aiokafka.record.default_records import DefaultRecordBatchBuilder, _DefaultR
 from aiokafka.record.memory_records import MemoryRecords, _MemoryRecordsPy
 
 LOG_APPEND_TIME = 1
+# A fetch's limit counts compressed bytes, which can stand for a thousand times as many.
+UNPACKED_BYTES = 8 << 20
 
 KeyValue = tuple[bytes, bytes | None]
 """A key, and its value or None for a tombstone."""
@@ -70,7 +72,10 @@ class _Records(PartitionRecords):  # type: ignore[misc]
 
 
 def unpack(batches: bytes, aborted: Any, offset: int) -> tuple[list[Record], int]:
-    """The committed records of a fetch from `offset` on, and the offset to fetch next."""
+    """The committed records of a fetch from `offset` on, and the offset to fetch next.
+
+    It stops after the batch with which they reach UNPACKED_BYTES.
+    """
     try:
         return _unpack(MemoryRecords(batches), aborted, offset)
     except UnicodeDecodeError:
@@ -78,8 +83,22 @@ def unpack(batches: bytes, aborted: Any, offset: int) -> tuple[list[Record], int
 
 
 def _unpack(batches: Any, aborted: Any, offset: int) -> tuple[list[Record], int]:
-    found = _Records(None, batches, aborted, offset, None, None, True, READ_COMMITTED)
-    return list(found._records_iterator), found.next_fetch_offset
+    first, records = _FirstBatches(batches), []
+    found = _Records(None, first, aborted, offset, None, None, True, READ_COMMITTED)
+    for record in found._records_iterator:
+        records.append(record)
+        first.room -= len(record.value or b"")
+    return records, found.next_fetch_offset
+
+
+class _FirstBatches:
+    def __init__(self, batches: Any) -> None:
+        self._batches = batches
+        self.next_batch = batches.next_batch
+        self.room = UNPACKED_BYTES
+
+    def has_next(self) -> bool:
+        return self.room > 0 and self._batches.has_next()
 
 
 class _LenientBatches(_MemoryRecordsPy):  # type: ignore[misc]
