@@ -89,6 +89,8 @@ tests:
       - {series: 'phigate_clock_skew_seconds{job="phigate", instance="b"}', values: -3600x40}
       - {series: 'phigate_events_set_aside_total{job="phigate", instance="a"}', values: _x35 1x4}
       - {series: 'phigate_events_set_aside_total{job="phigate", instance="b"}', values: 1x40}
+      - {series: 'phigate_events_lost_total{job="phigate", instance="a"}', values: _x35 70x4}
+      - {series: 'phigate_changelog_losses_total{job="phigate", instance="a"}', values: 0x35 1x4}
       - {series: 'phigate_damaged_tables_total{job="phigate", instance="a"}', values: 0x35 1x4}
       - {series: 'phigate_standby_lag_records{job="phigate", instance="b"}', values: 900000x40}
     promql_expr_test:
@@ -111,5 +113,7 @@ tests:
           - {value: 1, labels: '{alertname="PhigateTopicRecreated"}'}
           - {value: 1, labels: '{alertname="PhigateClockSkew", instance="b"}'}
           - {value: 1, labels: '{alertname="PhigateEventSetAside", instance="a"}'}
+          - {value: 1, labels: '{alertname="PhigateEventsLost", instance="a"}'}
+          - {value: 1, labels: '{alertname="PhigateStateLost", instance="a"}'}
           - {value: 1, labels: '{alertname="PhigateTablesDamaged", instance="a"}'}
           - {value: 1, labels: '{alertname="PhigateStandbyLagging", instance="b"}'}

@@ -94,6 +94,22 @@ groups:
         annotations:
           summary: "Workers died on one event, so {{ $labels.instance }} set it aside."
 
+      - alert: PhigateEventsLost
+        expr: >-
+          phigate_events_lost_total{job="phigate"} > 0
+          unless phigate_events_lost_total{job="phigate"} == phigate_events_lost_total{job="phigate"} offset 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "Kafka deleted events before {{ $labels.instance }} had decided them."
+
+      - alert: PhigateStateLost
+        expr: >-
+          phigate_changelog_losses_total{job="phigate"} > 0
+          unless phigate_changelog_losses_total{job="phigate"} == phigate_changelog_losses_total{job="phigate"} offset 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "The changelog lacks records that Kafka had acknowledged to {{ $labels.instance }}."
+
       - alert: PhigateTablesDamaged
         expr: >-
           phigate_damaged_tables_total{job="phigate"} > 0

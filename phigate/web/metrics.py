@@ -23,6 +23,7 @@ _TOTALS = {
     "fenced": "Times that another worker shut this one out of a partition.",
     "engine_failures": "Events refused because of an internal error.",
     "events_set_aside": "Events refused because workers died while deciding them.",
+    "events_lost": "Events that Kafka deleted before they were decided.",
     "damaged_tables": "Times that a partition's tables were found damaged, and rebuilt from the changelog.",
 }
 _MEASURES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str]] = {
@@ -32,6 +33,7 @@ _MEASURES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str]] 
     "weak_topics": (GaugeMetricFamily, "Topics that could lose records with one broker, as of this worker's start."),
     "standbys": (GaugeMetricFamily, "Partitions whose changelog this worker follows, ready to take over."),
     "standby_lag_records": (GaugeMetricFamily, "How many changelog records its slowest standby is behind."),
+    "changelog_losses": (CounterMetricFamily, "Times that the changelog lacked records that the tables held."),
     "table_bytes": (GaugeMetricFamily, "The size of its tables on disk, without their write-ahead logs."),
     "topics_recreated": (CounterMetricFamily, "Deleted topics that this worker has created again."),
 }

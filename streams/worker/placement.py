@@ -1,8 +1,9 @@
 """Which worker is active on each partition, and which stand by.
 
-Partitions are shared out evenly, and stay where they are if they can. A partition with much state moves only to a
-worker that is *warm* for it: one that has followed its changelog to the end. Until then its new home is a standby, and
-whoever has the state goes on deciding. A worker that has become warm asks the group for another rebalance.
+Partitions are shared out evenly, and stay where they are or where their tables are if they can. A partition with much
+state moves only to a worker that is *warm* for it: one that has followed its changelog to the end. Until then its new
+home is a standby, and whoever has the state goes on deciding. A worker that has become warm asks the group for another
+rebalance.
 """
 
 from collections.abc import Mapping, Set
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 # Reading this many changelog records takes about a second. A partition with fewer moves at once.
 HEAVY_RECORDS = 100_000
+_NO_STATE = 3
 
 
 class Holding(NamedTuple):
@@ -19,6 +21,8 @@ class Holding(NamedTuple):
     standby: Set[int] = frozenset()
     warm: Set[int] = frozenset()
     heavy: Set[int] = frozenset()
+    on_disk: Set[int] = frozenset()
+    """Those whose tables are in its folder, such as after a restart."""
 
 
 def place(workers: Mapping[str, Holding], partitions: int, standbys: int) -> dict[str, Holding]:
@@ -41,10 +45,15 @@ def place(workers: Mapping[str, Holding], partitions: int, standbys: int) -> dic
         if deciding != home:
             standby[home].add(number)
         others = [name for name in names if name not in (deciding, home)]
-        others.sort(key=lambda name: (name not in warm, number not in workers[name].standby, len(standby[name])))
+        others.sort(key=lambda name: (_distance(workers[name], number), len(standby[name])))
         for name in others[:standbys]:
             standby[name].add(number)
     return {name: Holding(active[name], standby[name]) for name in names}
+
+
+def _distance(held: Holding, number: int) -> int:
+    """How far a worker is from having a partition's state, from 0 to _NO_STATE."""
+    return [number in held.warm, number in held.standby, number in held.on_disk, True].index(True)
 
 
 def _homes(workers: Mapping[str, Holding], owners: dict[int, str], partitions: int) -> dict[int, str]:
@@ -53,13 +62,13 @@ def _homes(workers: Mapping[str, Holding], owners: dict[int, str], partitions: i
     for name in owners.values():
         load[name] += 1
     least, extra = divmod(partitions, len(workers))
-    by_load = sorted(load, key=lambda name: (-load[name], -len(workers[name].warm)))
+    by_load = sorted(load, key=lambda name: (-load[name], -len(workers[name].warm), -len(workers[name].on_disk)))
     room = {name: least + (rank < extra) - load[name] for rank, name in enumerate(by_load)}
-    for has in (lambda held: held.warm, lambda held: held.standby, lambda _: range(partitions)):
+    for reach in range(_NO_STATE + 1):
         for number in range(partitions):
             if number in homes and room[homes[number]] >= 0:
                 continue
-            if takers := [name for name in room if room[name] > 0 and number in has(workers[name])]:
+            if takers := [name for name in room if room[name] > 0 and _distance(workers[name], number) <= reach]:
                 if number in homes:
                     room[homes[number]] += 1
                 homes[number] = max(takers, key=room.__getitem__)

@@ -46,6 +46,7 @@ MAX_AGE_SECONDS = TOMBSTONE_SECONDS / 2
 FOLLOW_SECONDS = 0.05
 _FETCH_BYTES = 1 << 20
 _OFFSET_KEY = b"#offset"
+_AHEAD, _DIVERGED = "they are ahead of the changelog", "their last record is not the changelog's"
 
 
 class _Stale(Exception):
@@ -84,6 +85,8 @@ class Replica:
         self.lag = 0
         """How many records a standby is behind."""
         self.records_read = 0
+        self.losses = 0
+        """How often the tables held records that Kafka had acknowledged and no longer has."""
 
     @property
     def store(self) -> DiskStore:
@@ -131,7 +134,7 @@ class Replica:
         """Applies the changelog up to at least this offset, which is past any that the tables should have reached."""
         self._standing_by = False
         if self.end >= end:
-            await self._start_again("they are ahead of the changelog")
+            await self._start_again(_AHEAD)
         await self._read(verifying=True)
         while self.end < end:
             await self._read()
@@ -190,7 +193,7 @@ class Replica:
             self._require_continuation(records, offset, after)
         except OutOfRange:
             await self._require_whole_changelog()
-            await self._start_again("they are ahead of the changelog")
+            await self._start_again(_AHEAD)
             return False
         except _Stale as stale:
             await self._start_again(str(stale))
@@ -206,13 +209,14 @@ class Replica:
         if self.end and len(records) < after - offset and time.time() - self._as_of > MAX_AGE_SECONDS:
             raise _Stale("compaction may have removed a deletion that they lack")
         if records and records[0].offset < self.end and self.store.get(records[0].key or b"") != records[0].value:
-            raise _Stale("their last record is not the changelog's")
+            raise _Stale(_DIVERGED)
         latest = next((record.value for record in reversed(records) if record.key == CHECKPOINT_KEY), None)
         if latest and (own := self.checkpoint()) is not None and Checkpoint.decode(latest).lineage != own.lineage:
             raise _Stale("they belong to another changelog")
 
     async def _start_again(self, reason: str) -> None:
         log.warning("rebuilding the tables", extra={"partition": self._number, "reason": reason})
+        self.losses += reason in (_AHEAD, _DIVERGED)
         self.erase()
         await _uninterrupted(self._open_store())
 

@@ -32,7 +32,7 @@ REPORT_SECONDS = 1.0
 CATCH_UP_SECONDS = 1.0
 _COUNTERS = (
     "events decisions coherence alerts rejects forwarded texts commits recoveries fenced "
-    "engine_failures events_set_aside damaged_tables"
+    "engine_failures events_set_aside events_lost damaged_tables"
 )
 
 
@@ -129,6 +129,7 @@ class Worker:
         return self.watchdog.measures() | {
             "standbys": sum(replica.is_warm for replica in standbys),
             "standby_lag_records": max((replica.lag for replica in standbys), default=0),
+            "changelog_losses": sum(partition.replica.losses for partition in self._partitions),
             "table_bytes": sum(self._context.app.tables.sizes().values()),
         }
 
@@ -167,6 +168,7 @@ class Worker:
             standby={number for number, it in held.items() if it.role == "standby"},
             warm={number for number, it in held.items() if it.task or it.replica.is_warm},
             heavy={number for number, it in held.items() if it.role and it.replica.end >= HEAVY_RECORDS},
+            on_disk=self._context.app.tables.on_disk(),
         )
 
     def assign(self, active: set[int], standby: set[int]) -> None:

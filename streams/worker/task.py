@@ -227,6 +227,7 @@ class ActiveTask:
             )
         lost = {"partition": self._number, "from": wanted, "to": first}
         log.error("Kafka's retention deleted events before they were decided", extra=lost)
+        self._context.counters["events_lost"] += first - wanted
         return Fetched([], first, first)
 
     def _ask(self, world: str, request: TextRequest) -> None:

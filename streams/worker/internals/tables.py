@@ -115,6 +115,10 @@ class StateTables:
         """Deletes the files of a partition that is not open."""
         erase(self.folder / str(partition))
 
+    def on_disk(self) -> set[int]:
+        """The partitions that have files, open or not."""
+        return {int(path.name) for path in self.folder.glob("*") if path.name.isdecimal()}
+
     def sizes(self) -> dict[str, int]:
         """The bytes of each table's files, over the open partitions."""
         return {

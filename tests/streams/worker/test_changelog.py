@@ -155,7 +155,8 @@ async def test_tables_that_the_changelog_does_not_bear_out_are_rebuilt(new_owner
     await new_owner([(b"[a]", b"1"), commit(1)])
     (replica := await open_replica("stale")).apply([(b"[ghost]", b"1"), claimed], end, time.time())
     replica.close()
-    assert (await new_owner(folder="stale")).state == {b"[a]": b"1"}
+    owner = await new_owner(folder="stale")
+    assert (owner.state, owner.replica.losses) == ({b"[a]": b"1"}, 1)
 
 
 @pytest.mark.parametrize(("max_age", "kept"), [(3600, True), (0, False)])

@@ -51,3 +51,11 @@ def test_with_no_standbys_a_new_worker_still_warms_up_before_it_takes_a_heavy_pa
 def test_a_light_partition_moves_at_once():
     roles = place({"old": Holding({0, 1}, set(), {0, 1}), "new": Holding()}, 2, standbys=1)
     assert roles == {"old": Holding({1}, {0}), "new": Holding({0}, {1})}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_after_a_restart_of_all_workers_each_partition_goes_to_the_one_that_has_its_tables(seed):
+    rng = random.Random(seed)
+    before = place({f"{rng.random()}": Holding() for _ in range(rng.randint(2, 5))}, count := rng.randint(2, 13), 0)
+    restarted = {f"{rng.random()}": Holding(on_disk=held.active) for held in before.values()}
+    assert all(held.active == restarted[name].on_disk for name, held in place(restarted, count, 0).items())
