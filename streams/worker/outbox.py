@@ -12,8 +12,8 @@ from phigate.streams.kafka import Topics, partition_of
 from phigate.streams.kafka.sender import BROADCAST_HEADER
 from phigate.streams.kafka.topics import TopicShape
 from phigate.streams.worker.checkpoints import in_batches
-from phigate.streams.worker.internals.batches import KeyValue, build_batch
-from phigate.streams.worker.internals.cluster import Cluster, Place
+from phigate.streams.worker.internals.batches import KeyValue, build_batch, read_batches
+from phigate.streams.worker.internals.cluster import Cluster, PartitionGone, Place
 
 # Under the limit of an events topic with Kafka's default settings.
 _BATCH_BYTES = 900_000
@@ -63,7 +63,14 @@ class Outbox(NamedTuple):
         return cls(batches)
 
     async def publish(self, cluster: Cluster, channel: Hashable) -> None:
-        """Sends the batches in order. A request can carry only one for each partition."""
+        """Sends the batches in order, or their messages in new ones if a topic has lost partitions meanwhile."""
+        try:
+            await self._send(cluster, channel)
+        except PartitionGone:
+            await Outbox([new for old in self.batches for new in _refitted(*old, cluster)]).publish(cluster, channel)
+
+    async def _send(self, cluster: Cluster, channel: Hashable) -> None:
+        """A request can carry only one batch for each partition."""
         request: dict[Place, bytes] = {}
         for place, batch in self.batches:
             if place in request:
@@ -71,3 +78,14 @@ class Outbox(NamedTuple):
                 request = {}
             request[place] = batch
         await cluster.append(request, channel)
+
+
+def _refitted(place: Place, batch: bytes, cluster: Cluster) -> list[tuple[Place, bytes]]:
+    """A batch as it is if its partition exists. Else each of its messages, on the partition that its world has now."""
+    topic, partition = place
+    if not 0 < (count := cluster.partition_count(topic)) <= partition:
+        return [(place, batch)]
+    runs: dict[int, list[KeyValue]] = defaultdict(list)
+    for world, body in read_batches(batch):
+        runs[partition_of(world.decode(), count)].append((world, body))
+    return [((topic, number), build_batch(run)) for number, run in runs.items()]

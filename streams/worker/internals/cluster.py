@@ -22,10 +22,11 @@ from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.transaction import InitProducerIdRequest
 
 from phigate.models.errors import StateError
-from phigate.streams.kafka import Connection, Topics
+from phigate.streams.kafka import Connection, KafkaUnavailable, Topics
 from phigate.streams.kafka.clients import ResilientClient
+from phigate.streams.kafka.topics import OUTPUT_KINDS
 from phigate.streams.worker.internals.batches import LOG_APPEND_TIME, Record, Writer, unpack
-from phigate.streams.worker.internals.stalls import Stalls, Throttled, cause_of
+from phigate.streams.worker.internals.stalls import OpenTransaction, Stalls, Throttled, cause_of
 
 T = TypeVar("T")
 RETRY_SECONDS = 0.2
@@ -66,6 +67,10 @@ class OutOfRange(Exception):
     """The partition does not hold the offset that was asked for."""
 
 
+class PartitionGone(KafkaUnavailable):
+    """An output topic has been created again with fewer partitions."""
+
+
 def replaced_topic(topic: str) -> StateError:
     return StateError(
         f"the topic {topic} was deleted while this worker ran, so the stored state and the events no longer match: "
@@ -84,6 +89,7 @@ class Cluster:
         self._topics = list(topics)
         names = Topics(connection.prefix)
         self._irreplaceable = {names.events, names.changelog}.intersection(self._topics)
+        self._outputs = set(map(names.name, OUTPUT_KINDS))
         self._first_ids: dict[str, str] = {}
         self._client = ResilientClient(
             connection, request_timeout_ms=_TIMEOUT_MS + 5_000, metadata_max_age_ms=_METADATA_SECONDS * 1000
@@ -201,8 +207,10 @@ class Cluster:
             _check(getattr(reply, "error_code", 0), topic)
             if not reply.topics:
                 raise Throttled
-            _, code, _, end, *rest, batches = reply.topics[0][1][0]
+            _, code, written, end, *rest, batches = reply.topics[0][1][0]
             _check(code, topic)
+            if wait and offset == end < written:
+                raise OpenTransaction
             return Fetched(*unpack(batches, rest[1 if reply.API_VERSION > 4 else 0], offset), end)
 
         fetched = await self._insist(topic, attempt)
@@ -262,6 +270,8 @@ class Cluster:
         self.topic_id(place[0])
         leader: int | None = self._client.cluster.leader_for_partition(TopicPartition(*place))
         if leader is None:
+            if place[0] in self._outputs and 0 < self.partition_count(place[0]) <= place[1]:
+                raise PartitionGone(f"{place[0]} no longer has a partition {place[1]}")
             raise errors.UnknownTopicOrPartitionError(place[0])
         if leader < 0:
             raise errors.LeaderNotAvailableError(place[0])

@@ -27,6 +27,12 @@ class Throttled(errors.KafkaError):  # type: ignore[misc]
     retriable = True
 
 
+class OpenTransaction(errors.KafkaError):  # type: ignore[misc]
+    """A broker gives no record from the first one of an open transaction on, whoever sent the later ones."""
+
+    retriable = True
+
+
 class Stall(NamedTuple):
     seconds: float
     cause: str
@@ -97,4 +103,6 @@ def cause_of(error: errors.KafkaError, what: str, internal_topic: str) -> str:
             return _NO_ANSWER
         case Throttled():
             return "a quota holds the reads back"
+        case OpenTransaction():
+            return "a sender's open transaction holds the reads back"
     return type(error).__name__

@@ -1,14 +1,17 @@
 """What goes wrong around a running worker: it recovers, or names the cause."""
 
+import asyncio
+import json
 import time
 
 import pytest
-from aiokafka.admin import NewPartitions
+from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.admin import NewPartitions, NewTopic, RecordsToDelete
 
 from phigate.streams.kafka import partition_of
 from phigate.streams.worker.internals.cluster import TRUST_METADATA_SECONDS
 from tests.kafka_fixtures import wait_until
-from tests.streams.worker.events import LEFT, deploy, statuses
+from tests.streams.worker.events import LEFT, RIGHT, deploy, statuses
 
 
 def test_a_deleted_alerts_topic_is_created_again_and_decisions_go_on(topics, start_worker):
@@ -29,6 +32,42 @@ def test_decisions_follow_partitions_that_are_added(topics, start_worker):
     worker.wait_for_log("following a new partition count")
     topics.send(deploy("moved"))
     assert [record.partition for record in topics.records("decisions", len)] == [partition_of(LEFT, count)]
+
+
+def test_a_waiting_alert_follows_a_topic_that_is_created_again_with_fewer_partitions(topics, start_worker):
+    worker = start_worker("--session-timeout", 2)
+    topics.administer(lambda admin: admin.delete_topics([topics.names.alerts]))
+    topics.send({"type": "halt", "world": RIGHT, "id": "halt", "by": "operator", "agent": "nobody"})
+    topics.records("changelog", lambda records: any(b'"halt"' in (it.value or b"") for it in records))
+    worker.kill()
+    topics.administer(lambda admin: admin.create_topics([NewTopic(topics.names.alerts, 1, 1)]))
+    start_worker("--session-timeout", 2)
+    topics.send(deploy("later", RIGHT))
+    assert statuses(topics, "later") == ["allowed"]
+    assert [(alert["world"], alert["kind"]) for alert in topics.read("alerts", 1)] == [(RIGHT, "halt")]
+
+
+async def test_a_senders_open_transaction_is_named_as_the_cause_of_a_stall(topics, start_worker):
+    worker = start_worker("--http=0")
+    async with AIOKafkaProducer(**topics.connection.client_options(), transactional_id=topics.names.prefix) as sender:
+        await sender.begin_transaction()
+        await sender.send_and_wait(topics.names.events, json.dumps(deploy("open")).encode(), LEFT.encode(), 0)
+        await asyncio.to_thread(topics.send, deploy("behind"))
+        await asyncio.to_thread(wait_until, lambda: "open transaction" in worker.request("/readyz")[1], "the cause")
+        assert worker.metrics()["phigate_kafka_stall_seconds"] > 4
+        await sender.abort_transaction()
+    assert await asyncio.to_thread(statuses, topics, "behind") == ["allowed"]
+    assert worker.request("/readyz")[0] == 200
+
+
+def test_events_that_kafka_deleted_before_they_were_decided_are_counted(topics, start_worker):
+    topics.create()
+    topics.send(deploy("lost"), deploy("lost-too"))
+    topics.administer(lambda admin: admin.delete_records({TopicPartition(topics.names.events, 0): RecordsToDelete(-1)}))
+    worker = start_worker("--http=0")
+    topics.send(deploy("later"))
+    assert topics.decisions("later").keys() == {"later"}
+    assert worker.metrics()["phigate_events_lost_total"] == 2
 
 
 def test_a_deleted_changelog_stops_the_worker(topics, start_worker):
