@@ -10,11 +10,11 @@ from phigate.models.messages import Output
 from phigate.models.policy.model import Policy
 from phigate.scoring import clock, outputs, step
 from phigate.scoring.state.policies import PAST_DEFAULTS, PastDefault
-from phigate.scoring.state.worlds import Worlds
+from phigate.scoring.state.worlds import Allowance, Worlds
 from phigate.scoring.world.world import World
 
 ADOPTING_AT_ONCE = 256
-"""How many worlds take up a new default in its own step."""
+"""The most worlds that take up a new default in its own step. Fewer do if they are large."""
 
 
 def of_generation(fleet: World, generation: int) -> Policy:
@@ -28,9 +28,11 @@ def spread(fleet: World, worlds: Worlds, replaced: PastDefault, out: list[Output
     past = fleet.table(PAST_DEFAULTS)
     past.put(fleet.generation, replaced)
     fleet.generation += 1
+    allowance = Allowance()
     for name in nsmallest(ADOPTING_AT_ONCE, _generations(worlds)):
-        world = worlds.changed[name] = worlds[name]
-        catch_up(fleet, world, out)
+        if allowance.admits(worlds.size(name)):
+            world = worlds.changed[name] = worlds[name]
+            catch_up(fleet, world, out)
     oldest = min(_generations(worlds).values(), default=fleet.generation)
     for generation in [generation for generation, _ in past.items() if generation < oldest]:
         past.delete(generation)

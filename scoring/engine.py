@@ -21,7 +21,7 @@ from phigate.scoring.state import format_1, records
 from phigate.scoring.state.encoding import require_readable
 from phigate.scoring.state.policies import PastDefault
 from phigate.scoring.state.store import Change, DictStore, Readable, write
-from phigate.scoring.state.worlds import Worlds
+from phigate.scoring.state.worlds import Allowance, Worlds
 from phigate.scoring.world import idleness
 from phigate.scoring.world.history import IDS
 from phigate.scoring.world.world import World
@@ -132,12 +132,19 @@ class Engine:
         return out
 
     def due(self, now: float) -> list[str]:
-        """Worlds that want a tick, up to LOOKS_AT_ONCE. A world is named again until it has had one."""
-        worlds, wanting = self.worlds, []
+        """Worlds that want a tick, up to LOOKS_AT_ONCE. A world is named again until it has had one.
+
+        Those that must first be loaded, or take up a new default, share one allowance. The rest keep their turn.
+        """
+        worlds, wanting, allowance = self.worlds, [], Allowance()
         for name, world in worlds.changed.items():
             if name in worlds:
                 worlds.schedule.no_later_than(name, clock.next_look(world))
-        for name in worlds.schedule.take(now, LOOKS_AT_ONCE):
+        for name, turn in worlds.schedule.take(now, LOOKS_AT_ONCE).items():
+            ready = name in worlds.resident and not default_policy.is_behind(self.fleet, worlds.resident[name])
+            if not (ready or allowance.admits(worlds.size(name))):
+                worlds.schedule[name] = turn
+                continue
             world = worlds[name]
             time = 0.0
             if not default_policy.is_behind(self.fleet, world) and (time := clock.next_look(world)) <= now:

@@ -33,12 +33,11 @@ class Schedule:
         """Takes a name out."""
         self._times.pop(name, None)
 
-    def take(self, now: float, limit: int) -> list[str]:
-        """Takes out up to `limit` names whose time has come, earliest first."""
-        taken: list[str] = []
+    def take(self, now: float, limit: int) -> dict[str, float]:
+        """Takes out up to `limit` names whose time has come, with their times, earliest first."""
+        taken: dict[str, float] = {}
         while self._heap and self._heap[0][0] <= now and len(taken) < limit:
             time, name = heappop(self._heap)
             if self._times.get(name) == time:
-                del self._times[name]
-                taken.append(name)
+                taken[name] = self._times.pop(name)
         return taken

@@ -31,6 +31,8 @@ LARGE = 1 << 14
 """A world with this many attributes and edges stays in memory, since loading it would hold up the others."""
 WARM = 1 << 8
 """A standby keeps a busy world of this size in memory, since loading all of them would hold up a takeover."""
+SIZE_AT_ONCE = 1 << 13
+"""How much one call may load or put under a new policy, as a sum of `Listing.size`."""
 
 _IDLE_SECONDS_PER_RECORD = 0.01
 _DIRECTORY = "worlds"
@@ -46,6 +48,20 @@ class Listing(NamedTuple):
     band: Band | None
     size: int
     """Its attributes and edges, down to a power of two."""
+
+
+class Allowance:
+    """Picks the worlds that one call may go through whole. The first always fits, or a large one would wait forever."""
+
+    def __init__(self) -> None:
+        self._spent = 0
+
+    def admits(self, size: int) -> bool:
+        """Counts a world of this size, if it fits."""
+        if self._spent and self._spent + size > SIZE_AT_ONCE:
+            return False
+        self._spent += size
+        return True
 
 
 class Worlds(Mapping[str, World]):
@@ -103,6 +119,10 @@ class Worlds(Mapping[str, World]):
         if (world := self.resident.get(name)) is not None:
             return world.policy if world.has_own_policy else None
         return records.stored_policy(self.tables(name)) if name in self.listings else None
+
+    def size(self, name: str) -> int:
+        """`Listing.size` as a `drain` would leave it now. So it follows from the log alone, and loads nothing."""
+        return _listed_size(self.changed[name]) if name in self.changed else self.listings[name].size
 
     def load(self, name: str) -> World:
         """A world as the store and the commits in flight have it."""
@@ -241,11 +261,15 @@ def _size(world: World) -> int:
     return world.attribute_count + len(world.graph.edges)
 
 
+def _listed_size(world: World) -> int:
+    return 1 << _size(world).bit_length() >> 1
+
+
 def _listing_of(world: World) -> Listing:
     # To the minute, so that a busy world seldom writes it. It is exact only once the world has gone quiet.
     wake = world.now // 60 * 60 if world.active == world.now else clock.next_tick(world)
     generation = None if world.has_own_policy else world.generation
-    return Listing(wake, generation, world.published and world.published[1], 1 << _size(world).bit_length() >> 1)
+    return Listing(wake, generation, world.published and world.published[1], _listed_size(world))
 
 
 def _listing_key(name: str) -> bytes:
