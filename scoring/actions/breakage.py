@@ -75,7 +75,7 @@ def _broken_fan(world: World, effects: NetEffects, entity: str, fan: Fan, *, dou
 
 def _breaks(fan: Fan, before: Values, written: Values) -> bool:
     if fan.relation == "REQUIRES":
-        return not fan.cut_by(before) and fan.cut_by(before | written)
+        return fan.reads_any(written) and not fan.cut_by(before) and fan.cut_by(before | written)
     return any(name in before and not same(before[name], value) for name, value in written.items())
 
 

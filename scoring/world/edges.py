@@ -3,6 +3,7 @@
 The edges that leave an entity are grouped in fans, by relation and condition. Deleting the entity, or failing a
 condition, breaks a whole fan with one flag. A change moves only the edges that are still intact, and a verification
 only those that are not. So an event at a hub with 10,000 edges costs, on average, what it does anywhere else.
+Each different condition is tested when an attribute that it reads changes, so a link may add only so many to an entity.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -60,6 +61,11 @@ class Fan:
             return self.relation != "INVALIDATES"
         return self.condition is not None and self.condition.test(values) is not True
 
+    def reads_any(self, attributes: Collection[str]) -> bool:
+        """Whether writing these attributes can change `cut_by`, of an entity that exists before and after."""
+        condition = self.condition
+        return condition is not None and (condition.reads is None or not condition.reads.isdisjoint(attributes))
+
     def broken(self) -> int:
         """How many of the edges are broken."""
         return len(self.dependents) - (0 if self.cut else len(self.intact))
@@ -90,6 +96,8 @@ class Graph:
         self.suspended: dict[str, dict[Edge, Terms]] = {}
         """The REQUIRES edges of each deleted entity, which come back if it does."""
         self.nodes: dict[str, Node] = {}
+        self.conditions: dict[str, dict[str, int]] = {}
+        """How many edges rest on each entity with each condition. Suspended edges count, since they may come back."""
         self.writers: dict[Edge, int] = {}
         """The step of the action that last linked or unlinked an edge, while it can still be undone."""
         self._written: dict[str, set[Edge]] = {}
@@ -167,6 +175,7 @@ class Graph:
 
     def add(self, edge: Edge, terms: Terms, upstream_values: Values) -> None:
         """Adds an edge that neither exists nor is suspended."""
+        self._count_condition(edge.upstream, terms, 1)
         if terms.suspended is not None:
             self.suspended.setdefault(edge.dependent, {})[edge] = terms
             return
@@ -188,10 +197,11 @@ class Graph:
     def remove(self, edge: Edge) -> None:
         """Removes an edge that exists or is suspended."""
         if edge not in self.edges:
-            del self.suspended[edge.dependent][edge]
+            self._count_condition(edge.upstream, self.suspended[edge.dependent].pop(edge), -1)
             if not self.suspended[edge.dependent]:
                 del self.suspended[edge.dependent]
             return
+        self._count_condition(edge.upstream, self.edges[edge], -1)
         self.broken -= self.is_broken(edge)
         dependent, upstream = self.nodes[edge.dependent], self.nodes[edge.upstream]
         key = edge.relation, self.edges.pop(edge).when
@@ -220,10 +230,10 @@ class Graph:
             self._node(entity).pins += pins
             self._drop_if_unused(entity)
 
-    def review(self, entity: str, values: Values) -> None:
-        """Tests an entity's new values against the edges that rest on it."""
+    def review(self, entity: str, values: Values, moved: Collection[str] | None) -> None:
+        """Tests an entity's new values against the edges that rest on it. `moved` is None if all may be new."""
         for fan in self.nodes[entity].fans.values():
-            if fan.cut != fan.cut_by(values):
+            if (moved is None or fan.reads_any(moved)) and fan.cut != fan.cut_by(values):
                 self.broken -= fan.broken()
                 fan.cut = not fan.cut
                 self.broken += fan.broken()
@@ -258,6 +268,16 @@ class Graph:
         if entity not in self.nodes:
             self.nodes[entity] = Node()
         return self.nodes[entity]
+
+    def _count_condition(self, upstream: str, terms: Terms, count: int) -> None:
+        if terms.when is None:
+            return
+        counts = self.conditions.setdefault(upstream, {})
+        counts[terms.when] = counts.get(terms.when, 0) + count
+        if not counts[terms.when]:
+            del counts[terms.when]
+        if not counts:
+            del self.conditions[upstream]
 
     def _connect(self, edge: Edge, count: int) -> None:
         self._journal["edge", *edge] = None

@@ -80,7 +80,7 @@ class NetEffects:
             added, widest = added + size - len(present), max(widest, size)
         require_room(world, added, widest)
         if self.links:
-            require_edge_room(world, sum(edge not in world.graph.edges for edge in self.links))
+            require_edge_room(world, self.links)
 
 
 def apply(world: World, effects: NetEffects, action: str, lease: float, *, observes: bool = False) -> Undo | None:

@@ -3,7 +3,7 @@
 Each function raises EventError before it changes anything, or not at all.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from sys import intern
 
 from pydantic import MISSING
@@ -135,8 +135,7 @@ def link(world: World, event: events.Link) -> None:
     for field, entity in (("from", event.from_), ("to", event.to)):
         if entity not in world.entities:
             raise EventError(f"{field}: {entity} has no claim, and both ends of a link need one")
-    if edge not in world.graph.edges:
-        require_edge_room(world, 1)
+    require_edge_room(world, {edge: event.when})
     world.set_edge(edge, terms_of_link(world, edge, event.when))
 
 
@@ -202,10 +201,23 @@ def _require_source_room(cell: Cell) -> None:
     require_fit(cell, "an attribute")
 
 
-def require_edge_room(world: World, added: int) -> None:
-    """Raises EventError if more edges would take the world past its limit."""
+def require_edge_room(world: World, links: Mapping[Edge, str | None]) -> None:
+    """Raises EventError if these edges, with their conditions, would take the world or an entity past its limit."""
+    added = sum(edge not in world.graph.edges for edge in links)
     if added > 0 and len(world.graph.edges) + added > world.policy.limits.edges:
         raise EventError(f"the world is at its limit of {world.policy.limits.edges} edges")
+    conditions: dict[str, set[str]] = {}
+    for edge, when in links.items():
+        if when is not None:
+            conditions.setdefault(edge.upstream, set()).add(when)
+    for entity, linked in conditions.items():
+        present = {when for _, when in world.doubtful_edges.fans.get(entity, ()) if when is not None}
+        present.update(world.graph.conditions.get(entity, ()))
+        if len(present | linked) > max(len(present), limits.WHENS_PER_ENTITY):
+            raise EventError(
+                f"when: the links to {entity} may have at most {limits.WHENS_PER_ENTITY} different conditions; "
+                "use one that it has, or unlink another"
+            )
 
 
 def _overwrite(world: World, entity: str, cells: dict[str, Cell]) -> None:

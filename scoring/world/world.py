@@ -355,7 +355,7 @@ class World:
             for measure in measures:
                 self.violations.recount(measure, entity, values)
             if node is not None:
-                self.graph.review(entity, values)
+                self.graph.review(entity, values, moved)
 
     def _review_doubtful_edge(self, edge: Edge) -> None:
         graph, held = self.graph, self.undos.holders.get(edge.dependent, {})

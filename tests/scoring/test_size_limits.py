@@ -1,6 +1,7 @@
 import pytest
 
 from phigate.models import limits
+from phigate.models.policy.cel.expressions import Predicate
 from phigate.scoring.world.values import fingerprint, same
 from tests.scoring.fleet import Fleet, put
 
@@ -87,3 +88,67 @@ def test_an_event_that_needs_too_many_checks_is_refused_and_changes_nothing():
     assert "checks of an entity" in fleet.rejects[-1].reason
     assert not fleet.world.entities
     assert fleet.act(*jobs[1:]).status == "allowed"
+
+
+def require_hub(fleet, count):
+    fleet.claim("hub:1", size=1000, owner="a")
+    for n in range(count):
+        fleet.claim(f"job:{n}", state="running")
+        fleet.link(f"job:{n}", "REQUIRES", "hub:1", when=f"self.size > {n}")
+    fleet.claim("job:new", state="running")
+
+
+def requirement(dependent, when):
+    return {"op": "link", "from": dependent, "relation": "REQUIRES", "to": "hub:1", "when": when}
+
+
+def test_a_condition_is_tested_only_when_an_attribute_that_it_reads_changes(fleet, monkeypatch):
+    require_hub(fleet, 10)
+    fleet.link("job:new", "REQUIRES", "hub:1", when="size(self) == 2")
+    tested, test = set(), Predicate.test
+    monkeypatch.setattr(Predicate, "test", lambda self, values: tested.add(self.source) or test(self, values))
+    fleet.claim("hub:1", size=1000, owner="b")
+    assert fleet.act(put("hub:1", owner="c"))
+    assert tested == {"size(self) == 2"}
+    assert not fleet.act(put("hub:1", size=5))
+    assert not fleet.act(put("hub:1", third=1))
+    fleet.claim("hub:1", size=5, third=1)
+    assert fleet.world.graph.broken == 6
+
+
+def test_an_entity_takes_only_so_many_different_conditions(fleet):
+    require_hub(fleet, limits.WHENS_PER_ENTITY + 1)
+    (reject,) = fleet.rejects
+    assert "the links to hub:1 may have at most 64 different conditions" in reject.reason
+    assert "64 different conditions" in fleet.act(requirement("job:new", "self.size > -1")).reasons[0].message
+    assert fleet.act(requirement("job:new", "self.size > 0"))
+    fleet.send("unlink", **{"from": "job:1", "relation": "REQUIRES", "to": "hub:1"})
+    assert not fleet.act(requirement("job:1", "self.size > -1"), requirement("job:64", "self.size > -2"))
+    assert fleet.act(requirement("job:1", "self.size > -1"))
+
+
+@pytest.mark.parametrize(
+    "effect",
+    [{"op": "delete", "entity": "job:0"}, {"op": "unlink", "from": "job:0", "relation": "REQUIRES", "to": "hub:1"}],
+    ids=["suspended", "in doubt"],
+)
+def test_the_condition_of_an_edge_that_may_come_back_keeps_its_place(effect):
+    fleet = Fleet(mode="shadow")
+    require_hub(fleet, limits.WHENS_PER_ENTITY)
+    fleet.act(effect, lease=60 * (effect["op"] == "unlink"))
+    assert len(fleet.world.graph.edges) == limits.WHENS_PER_ENTITY - 1
+    fleet.link("job:new", "REQUIRES", "hub:1", when="self.size > -1")
+    assert "different conditions" in fleet.rejects[0].reason
+
+
+def test_stored_conditions_past_the_limit_all_stay_in_force(fleet, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(limits, "WHENS_PER_ENTITY", 100)
+        require_hub(fleet, 100)
+    fleet.engine.drain()
+    fleet.engine.restored()
+    assert not fleet.act(put("hub:1", size=99))
+    assert fleet.act(put("hub:1", size=100))
+    assert fleet.act(requirement("job:new", "self.size > 99"))
+    assert not fleet.act(requirement("job:new", "self.size > -1"))
+    assert not fleet.rejects
