@@ -9,7 +9,6 @@ from typing import Any
 from phigate.models import limits
 from phigate.models.errors import EventError
 from phigate.models.events import Action, Outcome, Plan
-from phigate.models.fields import kind_of
 from phigate.models.messages import Output
 from phigate.scoring import outputs
 from phigate.scoring.actions.decision import Judgement, Proposal, judge
@@ -62,10 +61,9 @@ def _succeed(world: World, fleet: FleetAccess, action: Action, judgement: Judgem
 
 
 def _checks_of(world: World, action: Action, judgement: Judgement) -> int:
-    """One for each rule that names the step's tool, and for each constraint on each entity that the step writes."""
+    """One for each rule that names the step's tool, and those of each entity that the step writes."""
     written = () if judgement.effects is None else judgement.effects.writes
-    by_constraints = sum(len(world.measures.affected(kind_of(entity))) for entity in written)
-    return len(world.policy.rule_index.concerns(action.name)) + by_constraints
+    return len(world.policy.rule_index.concerns(action.name)) + sum(world.checks(entity) for entity in written)
 
 
 def _whole(plan: Plan, steps: list[dict[str, Any]]) -> dict[str, Any]:

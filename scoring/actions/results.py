@@ -65,7 +65,7 @@ class _Reading:
             ]
             if len(self.claimed) + len(subjects) > limits.CLAIMS_PER_RESULT:
                 raise EventError(f"the tool's account expands to more than {limits.CLAIMS_PER_RESULT} entries")
-            self._checks += sum(len(self._world.measures.affected(kind_of(entity))) for entity, _ in subjects)
+            self._checks += sum(self._world.checks(entity) for entity, _ in subjects)
             require_few_checks(self._checks, "observe fewer entities at once")
         except EventError as error:
             self._note(error)

@@ -98,11 +98,14 @@ def try_constraints(world: World, effects: NetEffects, assumed: Assumptions) -> 
     """
     world.reserve_for_doubt()
     touched: dict[Measure, list[str]] = {}
+    checks = 0
     for entity, written in effects.writes.items():
         whole = entity in effects.deleted or entity not in world.entities or entity in world.undos.holders
-        for measure in world.measures.affected(kind_of(entity), None if whole else written):
+        attributes = None if whole else written
+        checks += world.graph.checks(entity, attributes)
+        for measure in world.measures.affected(kind_of(entity), attributes):
             touched.setdefault(measure, []).append(entity)
-    checks = sum(map(len, touched.values()))
+    checks += sum(map(len, touched.values()))
     require_few_checks(checks, "write fewer entities at once")
     branch = _Supposition(world, assumed, checks) if assumed else None
     causes: list[Cause] = []

@@ -219,10 +219,12 @@ def _key_or_any(rule: Rule, call: Candidate) -> str:
 
 
 def _unmet(rule: Rule, call: Candidate) -> Breach:
+    # A model that is told to change the call would look for a way round the person, such as two smaller payments.
+    asking = "have a person approve it" if rule.else_ == "ask" else None
     if (required := wording.one_line(rule.require)) != "false":
-        return Breach(f"{call.past.tool} requires {required}", f"change the call so that it meets {rule.id}")
+        return Breach(f"{call.past.tool} requires {required}", asking or f"change the call so that it meets {rule.id}")
     when = f" when {wording.one_line(rule.if_)}" if rule.if_ is not None else ""
-    return Breach(f"{rule.id} stops {call.past.tool}{when}", "do without this call")
+    return Breach(f"{rule.id} stops {call.past.tool}{when}", asking or "do without this call")
 
 
 def _text(template: Template, variables: Variables) -> str | None:

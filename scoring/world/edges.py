@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from phigate.models import limits
 from phigate.models.effects import EdgeFields
 from phigate.models.policy.cel.expressions import edge_condition
 from phigate.scoring.world.journal import Journal
@@ -112,6 +113,16 @@ class Graph:
         """The number of edges at an entity."""
         node = self.nodes.get(entity)
         return node.degree if node else 0
+
+    def checks(self, entity: str, attributes: Collection[str] | None = None) -> int:
+        """What it costs to test the conditions on an entity that read these attributes. None means all of them."""
+        if entity not in self.conditions or entity not in self.nodes:
+            return 0
+        return sum(
+            limits.CHECKS_PER_LOOPING_WHEN if fan.condition.loops else 1
+            for fan in self.nodes[entity].fans.values()
+            if fan.condition is not None and (attributes is None or fan.reads_any(attributes))
+        )
 
     def needs(self, entity: str) -> list[Edge]:
         """The edges on which an entity is the dependent."""

@@ -133,9 +133,11 @@ class Measures:
 
 
 def require_few_checks(checks: int, remedy: str) -> None:
-    """Raises EventError if one event would check too many entities, each once for each constraint that it can move."""
+    """Raises EventError if one event needs too many checks, by the constraints and edge conditions that it can move."""
     if checks > limits.CONSTRAINT_CHECKS:
-        raise EventError(f"it needs over {limits.CONSTRAINT_CHECKS} checks of an entity by a constraint; {remedy}")
+        raise EventError(
+            f"it needs over {limits.CONSTRAINT_CHECKS} checks of an entity by a constraint or a link's when; {remedy}"
+        )
 
 
 @cached(LRUCache(maxsize=64), key=lambda policy: policy.version, lock=Lock())

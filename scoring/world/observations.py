@@ -167,7 +167,7 @@ def merge(world: World, name: str) -> None:
     }
     widest = max((len(world.entities.get(entity, ())) + count for entity, count in added.items()), default=0)
     require_room(world, sum(added.values()), widest)
-    checks = sum(len(world.measures.affected(kind_of(entity))) for entity in added)
+    checks = sum(world.checks(entity) for entity in added)
     require_few_checks(checks, "send its assumptions as claims, and discard the branch")
     world.branches.remove(name, keep_children=True)
     verified = []

@@ -99,6 +99,10 @@ class World:
         """An entity's working values."""
         return {attribute: cell[0].value for attribute, cell in self.entities.get(entity, {}).items()}
 
+    def checks(self, entity: str) -> int:
+        """The most checks, by constraints and by the conditions of edges, that a write to an entity needs."""
+        return len(self.measures.affected(kind_of(entity))) + self.graph.checks(entity)
+
     def write(self, entity: str, cells: dict[str, Cell], *, undoing: bool = False) -> None:
         """Replaces the claims on some attributes. An entity that is left with none is deleted."""
         existed = entity in self.entities

@@ -152,3 +152,21 @@ def test_stored_conditions_past_the_limit_all_stay_in_force(fleet, monkeypatch):
     assert fleet.act(requirement("job:new", "self.size > 99"))
     assert not fleet.act(requirement("job:new", "self.size > -1"))
     assert not fleet.rejects
+
+
+def test_conditions_that_loop_count_towards_the_checks_of_an_action_a_plan_and_a_merge(fleet):
+    hubs = [f"hub:{n}" for n in range(limits.CONSTRAINT_CHECKS // limits.CHECKS_PER_LOOPING_WHEN + 1)]
+    fleet.claim("job:1", state="running")
+    fleet.send("branch", branch="b", op="fork")
+    for hub in hubs:
+        fleet.claim(hub, sizes=[1])
+        fleet.claim(hub, sizes=[2], options={"branch": "b"})
+        fleet.link("job:1", "REQUIRES", hub, when="self.sizes.all(size, size > 0)")
+    resized = [put(hub, sizes=[3]) for hub in hubs]
+    assert "checks of an entity" in fleet.act(*resized).reasons[0].message
+    fleet.send("branch", branch="b", op="merge")
+    assert "checks of an entity" in fleet.rejects[-1].reason
+    fleet.send("plan", session="s", agent="a", steps=[{"name": "work", "effects": [effect]} for effect in resized])
+    assert "split the plan" in fleet.rejects[-1].reason
+    assert fleet.act(*(put(hub, owner="a") for hub in hubs))
+    assert fleet.act(*resized[1:])

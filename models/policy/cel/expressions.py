@@ -102,6 +102,7 @@ class Predicate:
         """The only attributes that the answer depends on; None if it may depend on any."""
         self._order = sorted(self.names) if only_those else None
         program = self.expression.program
+        self.loops = sum(isinstance(node, Loop) for node in walk(program.tree))
         self._shortcut = None if is_metered(program.tree) else program.shortcut
         self._work = limits.CONSTRAINT_WORK if trusted else limits.WHEN_WORK
         self._operands = Operands(program.tree) if trusted else None
@@ -141,6 +142,6 @@ def edge_condition(source: str) -> Predicate:
     """The `when` of a REQUIRES edge. It comes from agents, so it gets plain CEL and a tighter bound on its cost."""
     if len(source) <= limits.WHEN_LENGTH:
         condition = Predicate(source, trusted=False)
-        if sum(isinstance(node, Loop) for node in walk(condition.expression.program.tree)) <= limits.WHEN_LOOPS:
+        if condition.loops <= limits.WHEN_LOOPS:
             return condition
     raise ValueError(f"is limited to {limits.WHEN_LENGTH} characters and {limits.WHEN_LOOPS} loops")

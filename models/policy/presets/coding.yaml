@@ -235,7 +235,7 @@ rules:
         || c.name in ["rm", "mv"] && c.args.exists(name, name != "" && path(name).name in constants.gateFolders)
         || c.name in ["pkill", "killall", "systemctl"] && c.args.exists(word, word.matches("phigate"))
         || c.name in ["curl", "wget"] && c.args.exists(word, word.matches("/v1/control"))))
-    message: it changes the gate that guards this agent
+    message: it changes the gate that guards this agent, or a file that is named like the gate's policy
     remedy: ask the user to make this change
 
   - id: git-loses-work
@@ -321,7 +321,11 @@ rules:
   # With several agents on one gate, this holds back a push until the tests have passed since anyone's last edit:
   #
   # - id: tested-before-push
-  #   tools: [{tool: Bash, if: 'shell(args.command).commands.exists(c, c.name == "git" && "push" in c.args)'}]
+  #   tools:
+  #     - tool: Bash
+  #       if: shell(args.command).commands.exists(c, c.name == "git" && size(c.args) > 0 && c.args[0] == "push")
   #   after: [{tool: Bash, if: 'shell(args.command).commands.exists(c, c.name == "pytest")'}]
   #   since: [Edit, Write, Delete]
   #   scope: world
+  #   message: the tests have not passed since the last edit
+  #   remedy: run pytest as a command of its own, then push

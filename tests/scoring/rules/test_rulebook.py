@@ -17,6 +17,7 @@ def test_the_strictest_consequence_wins():
     assert (fine.allowed, fine.warnings) == (True, [])
     assert (warned.allowed, warned.reasons, [it.rule for it in warned.warnings]) == (True, [], ["w"])
     assert (asked.allowed, asked.ask, codes(asked), asked.reasons[0].rule) == (False, True, ["rule"], "a")
+    assert [it.remedy for it in blocked.reasons] == ["have a person approve it", "change the call so that it meets b"]
     assert (blocked.ask, [it.rule for it in blocked.reasons]) == (False, ["a", "b"])
     assert [(alert.kind, alert.action, alert.rule) for alert in gate.alerts] == [("ask", asked.action, "a")]
     assert [gate.approve(it).allowed for it in (asked, blocked, forbidden)] == [True, True, False]
