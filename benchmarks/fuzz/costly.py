@@ -52,12 +52,12 @@ _TEXT = [
     ),
 ]
 _CONDITIONS = [
-    "to.items.all(a, to.items.all(b, (to.text + to.text).size() > 0))",
-    'to.items.all(a, !to.text.matches("(a{1,900}){1,9}b" + string(a)))',
-    "to.items.all(a, !to.text.matches(to.text))",
-    "size(to.items.map(a, to.items.map(b, to.text + to.text))) > 0",
-    "to.items.all(a, to.items + to.items != to.items && a in to.items)",
-    'to.items.all(a, !to.text.contains(to.text + "b"))',
+    "self.items.all(a, self.items.all(b, (self.text + self.text).size() > 0))",
+    'self.items.all(a, !self.text.matches("(a{1,900}){1,9}b" + string(a)))',
+    "self.items.all(a, !self.text.matches(self.text))",
+    "size(self.items.map(a, self.items.map(b, self.text + self.text))) > 0",
+    "self.items.all(a, self.items + self.items != self.items && a in self.items)",
+    'self.items.all(a, !self.text.contains(self.text + "b"))',
 ]
 
 
