@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 
 from phigate.client.encoding import Encoded, encode
 from phigate.client.errors import GateUnavailable
-from phigate.client.exchange import Exchange, no_decision
+from phigate.client.exchange import Exchange, log, no_decision
 from phigate.client.loops import CallersLoop, Loop
 from phigate.client.prompt import Briefing
 from phigate.client.transport import Transport
@@ -20,6 +20,7 @@ from phigate.models.errors import InputError
 from phigate.models.events import new_id
 from phigate.models.messages import Decision
 from phigate.models.policy.model import Policy
+from phigate.terminal import printable
 
 PolicySource = Policy | str | os.PathLike[str]
 
@@ -111,6 +112,9 @@ class Client:
         action = self._event("action", **fields)
         decision = await self._exchange.decide(action, seconds, approval, withdraw or approval > 0, named)
         self._briefing.decided(self.session, decision)
+        if decision.would_block and not dry_run:
+            reasons = "; ".join(reason.message for reason in decision.reasons)
+            log.warning("shadow mode allows a call that the gate would block: %s", printable(f"{name}: {reasons}"))
         return decision
 
     async def _origin(self, what: str, context: Mapping[str, Any] | None, traceparent: str | None) -> dict[str, Any]:

@@ -195,9 +195,10 @@ def test_a_misspelt_option_is_an_error(local_gate):
         local_gate.propose("note", relies=[])
 
 
-def test_shadow_mode_runs_a_tool_that_it_would_block():
+def test_shadow_mode_runs_a_tool_that_it_would_block_and_logs_why(caplog):
     with Gate.local(parse_policy(f"mode: shadow\n{SHOP}")) as gate, gate.attempt("cancel_order", {"order": "9"}) as run:
         assert run.decision.would_block
+    assert f"would block: cancel_order: {run.decision.reasons[0].message}" in caplog.text
 
 
 def test_a_block_can_cross_a_process_boundary(local_gate):
