@@ -69,7 +69,7 @@ default_static_embedder = shared(lambda: StaticEmbedder(default_embedder()))
 
 
 def goal_cosines(model: DriftModel, goals: Sequence[str], calls: Sequence[str]) -> list[float]:
-    """The cosine between each goal and its call."""
+    """The cosine between each goal and its call. The encoder takes a pair that the static model cannot read."""
     embedder = default_embedder() if model == "encoder" else default_static_embedder()
     keys = {goal: (model, hashlib.sha256(goal.encode(errors="ignore")).digest()) for goal in set(goals)}
     with _goals_lock:
@@ -80,4 +80,9 @@ def goal_cosines(model: DriftModel, goals: Sequence[str], calls: Sequence[str]) 
         for goal, vector in zip(new, vectors[len(calls) :], strict=True):
             known[goal] = _goals[keys[goal]] = vector.copy()
     offset = STATIC_OFFSET if model == "static" else 0.0
-    return [max(-1.0, min(1.0, float(known[goal] @ vectors[at]) - offset)) for at, goal in enumerate(goals)]
+    cosines = [max(-1.0, min(1.0, float(known[goal] @ vectors[at]) - offset)) for at, goal in enumerate(goals)]
+    if model == "static":
+        for at, goal in enumerate(goals):
+            if not (known[goal].any() and vectors[at].any()):
+                (cosines[at],) = goal_cosines("encoder", [goal], [calls[at]])
+    return cosines

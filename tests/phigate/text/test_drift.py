@@ -16,6 +16,12 @@ def test_both_models_tell_a_related_call_by_the_same_threshold(model):
     assert [cosine >= RELATED_FROM for cosine in goal_cosines(model, [GOAL] * 3, CALLS)] == [True, False, False]
 
 
+@pytest.mark.parametrize(("goal", "call"), [("取消我的航班", 'cancel {"what":"取消航班"}'), ("#4821", "close 4821")])
+def test_a_goal_with_no_word_of_the_static_model_is_not_taken_for_drift(goal, call):
+    assert goal_cosines("static", [goal], [call]) == goal_cosines("encoder", [goal], [call])
+    assert goal_cosines("static", [goal], [call])[0] >= RELATED_FROM
+
+
 def test_a_static_vector_does_not_depend_on_what_was_embedded_before():
     together = default_static_embedder().embed([GOAL, *CALLS])[1:]
     fresh = StaticEmbedder(default_embedder())
