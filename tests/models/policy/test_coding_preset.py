@@ -82,3 +82,4 @@ def test_the_optional_rule_works_once_its_comment_marks_are_gone():
     assert run("a", "Bash", command="git push") == "allowed"
     run("b", "Edit", file_path="/app/main.py")
     assert run("a", "Bash", command="git push") == "blocked"
+    assert run("a", "Bash", command="git stash push") == "allowed"
