@@ -1,9 +1,10 @@
 """python -m benchmarks.costs [CASE...]: what the costliest legal events take from the core.
 
-Each case runs in a process of its own. The table gives the CPU time of the slowest event, with the writing of its
-records, and how far the process grew. The exit status is 1 if an event took more than 250 ms.
+Each case runs in a process of its own, with a worker's garbage collection. The table gives the CPU time of the slowest
+event, with the writing of its records, and how far the process grew. The exit status is 1 if an event took over 250 ms.
 """
 
+import gc
 import resource
 import statistics
 import sys
@@ -15,7 +16,9 @@ from itertools import count
 import click
 import orjson
 
+from phigate.collector import tame_collector
 from phigate.models import limits
+from phigate.models.events import Tick
 from phigate.models.policy.model import Policy
 from phigate.models.wire import parse_event
 from phigate.scoring.engine import Engine
@@ -38,6 +41,23 @@ class Meter:
         self.engine.step(parse_event(raw), self.now, None, raw)
         self.engine.drain()
         self.milliseconds.append(1000 * (time.process_time() - started))
+
+    def send_due_ticks(self) -> None:
+        """Finding the ticks and stepping them count as one event, since a worker does nothing else in between."""
+        started = time.process_time()
+        for world in self.engine.due(self.now):
+            self.engine.step(Tick(world=world, id="tick"), self.now)
+        self.engine.drain()
+        self.milliseconds.append(1000 * (time.process_time() - started))
+
+    def restart(self) -> None:
+        """Opens the stored records again, with no world in memory."""
+        self.engine.restored()
+        gc.collect()
+        self.milliseconds.clear()
+
+    def link(self, dependent: str, upstream: str, **fields) -> None:
+        self.send("link", **{"from": dependent, "relation": "REQUIRES", "to": upstream}, **fields)
 
     def claim(self, entity: str, attributes: dict, source: str = "monitor", **fields) -> None:
         self.send("claim", entity=entity, attributes=attributes, source=source, **fields)
@@ -213,6 +233,131 @@ def many_worlds() -> Meter:
     return meter
 
 
+def with_stored_worlds() -> Meter:
+    meter = Meter()
+    for world in range(200):
+        for n in range(50):
+            meter.claim(f"job:{n}", {f"a{k}": k for k in range(100)}, world=f"w{world}")
+    list(meter.engine.dump())  # the in-memory store sorts its keys at the first read, which a worker's does not
+    meter.restart()
+    return meter
+
+
+@case
+def ticks_after_a_restart() -> Meter:
+    """The first ticks after a restart, with 200 worlds of 5,000 claims"""
+    meter = with_stored_worlds()
+    for _ in range(10):
+        meter.now += 30
+        meter.send_due_ticks()
+    return meter
+
+
+@case
+def new_default_policy() -> Meter:
+    """A new default policy for those worlds, none of them in memory, and the first ticks that spread it"""
+    meter = with_stored_worlds()
+    meter.send("policy", world="*", policy={"constraints": caps(1)})
+    for _ in range(10):
+        meter.send_due_ticks()
+    return meter
+
+
+def with_costly_conditions(entities: int, links: int) -> Meter:
+    meter = Meter()
+    for hub in range(entities):
+        meter.claim(f"hub:{hub}", {"items": list(range(60)), "v": 1})
+        for n in range(links):
+            meter.claim(f"job:{n}", {"state": "running"})
+            when = f"self.items.all(a, self.items.all(b, a + b + self.v > -{hub * links + n + 1}))"
+            meter.link(f"job:{n}", f"hub:{hub}", when=when)
+    return meter
+
+
+@case
+def many_conditions() -> Meter:
+    """2,000 links to one entity, each with a costly `when` of its own, then claims and actions that they read"""
+    meter = with_costly_conditions(1, 2000)
+    for n in range(3):
+        meter.claim("hub:0", {"v": 10 + n})
+        meter.act("hub:0", {"v": 20 + n})
+    return meter
+
+
+@case
+def conditions_on_many_entities() -> Meter:
+    """Actions that set from 1 to 128 entities, each with 50 such conditions on it"""
+    meter = with_costly_conditions(limits.EFFECTS, 50)
+    for size in (1, 2, 3, limits.EFFECTS):
+        effects = [{"op": "set", "entity": f"hub:{n}", "attributes": {"v": 1 + size}} for n in range(size)]
+        meter.send("action", session="s", agent="a", name="work", effects=effects)
+    return meter
+
+
+@case
+def conditions_on_a_large_entity() -> Meter:
+    """A claim on an entity of 2 MB, with 64 conditions on it that each read all of it"""
+    meter = Meter()
+    for n in range(20):
+        meter.claim("hub:0", {f"bulk{n}": [{"n": k} for k in range(9000)]})
+    for n in range(limits.WHENS_PER_ENTITY):
+        meter.claim(f"job:{n}", {"state": "running"})
+        meter.link(f"job:{n}", "hub:0", when=f"self.exists(name, name == 'a{n}')")
+    meter.claim("hub:0", {"v": 1})
+    return meter
+
+
+@case
+def returning_conditions() -> Meter:
+    """The claim that brings back a deleted entity, which required 1,000 others with a costly `when` each"""
+    meter = with_costly_conditions(1000, 1)
+    meter.send("delete", entity="job:0")
+    for n in range(1000):
+        meter.claim(f"hub:{n}", {"v": 2})
+    meter.claim("job:0", {"state": "running"})
+    return meter
+
+
+def with_large_world() -> Meter:
+    meter = Meter()
+    for n in range(20_000):
+        meter.claim(f"job:{n}", {f"a{k}": k for k in range(5)})
+    meter.milliseconds.clear()
+    return meter
+
+
+@case
+def new_policy_in_a_large_world() -> Meter:
+    """A new policy of one constraint, in a world of 100,000 claims"""
+    meter = with_large_world()
+    meter.send(
+        "policy", policy={"constraints": [{"id": "c", "severity": "low", "kind": "job", "never": "self.a1 < 0"}]}
+    )
+    return meter
+
+
+@case
+def idle_world() -> Meter:
+    """The tick that forgets an idle world of 100,000 claims"""
+    meter = with_large_world()
+    meter.now += 31 * 86_400
+    meter.send("tick")
+    return meter
+
+
+@case
+def deleted_hub() -> Meter:
+    """Deleting an entity that requires 30,000 others"""
+    meter = Meter()
+    meter.claim("hub:0", {"state": "running"})
+    for n in range(30_000):
+        meter.claim(f"job:{n}", {"state": "running"})
+        meter.link("hub:0", f"job:{n}")
+    meter.milliseconds.clear()
+    meter.send("delete", entity="hub:0")
+    return meter
+
+
 def with_open_leases(leases: int) -> Meter:
     meter = Meter(budget="off", constraints=caps(1))
     for n in range(leases):
@@ -247,6 +392,7 @@ def blocked_by_many_leases() -> Meter:
 
 
 def measure(name: str) -> tuple[float, float, float]:
+    tame_collector()
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     milliseconds = CASES[name]().milliseconds
     grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
