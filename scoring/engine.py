@@ -77,6 +77,10 @@ class Engine:
         """The version of the default policy that the log set, if it has."""
         return self.policy.version if self.fleet.has_own_policy else None
 
+    def policy_of(self, world: World | None) -> Policy:
+        """The policy that a world's next event meets."""
+        return world.policy if world is not None and world.has_own_policy else self.fleet.policy
+
     def text_request(self, event: Event, now: float | None = None, goal: str | None = None) -> TextRequest | None:
         """The text to score before `step`, when the event is next in its world. Given `now`, a repeat needs none.
 
@@ -85,10 +89,10 @@ class Engine:
         if not isinstance(event, Action):
             return None
         world = self.worlds.find(event.world)
-        request = step.text_request(world, event, self._policy_of(world), goal)
+        request = step.text_request(world, event, self.policy_of(world), goal, now or 0.0)
         if request is not None and world is not None and now is not None:
             seen, now = world.history.get(event.id), max(now, world.now)
-            if seen is not None and seen.since >= now - self._policy_of(world).retention.ids:
+            if seen is not None and seen.since >= now - self.policy_of(world).retention.ids:
                 return None
         return request
 
@@ -224,10 +228,6 @@ class Engine:
 
     def _load_fleet(self) -> World:
         return records.restore(self.worlds.tables(EVERY_WORLD), lambda _: self._first_policy)
-
-    def _policy_of(self, world: World | None) -> Policy:
-        """The policy that a world's next event meets."""
-        return world.policy if world is not None and world.has_own_policy else self.fleet.policy
 
     def _authorise(self, event: Control, key: bytes | str, now: float) -> None:
         world = self.fleet if event.world == EVERY_WORLD else self.worlds.find(event.world)

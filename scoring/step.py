@@ -109,11 +109,12 @@ def adopt(world: World, policy: Policy) -> None:
 
 
 def text_request(
-    world: World | None, action: events.Action, policy: Policy, goal: str | None = None
+    world: World | None, action: events.Action, policy: Policy, goal: str | None = None, now: float = 0.0
 ) -> TextRequest | None:
-    """The text that must be scored before this action can be decided. `goal` stands in for its session's."""
+    """The text that must be scored before this action can be decided at `now`. `goal` stands in for its session's."""
     if goal is None and world is not None and (session := world.sessions.get(action.session)) is not None:
-        goal = session.goal
+        used, window = session.expiry()
+        goal = None if used < now - getattr(policy.retention, window) else session.goal
     request = decision.text_request(action, goal, policy.drift_model)
     if request is not None and (tool := policy.tool(action.name)) is not None and tool.read_only:
         return None

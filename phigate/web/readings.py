@@ -36,33 +36,33 @@ def _worlds(engine: Engine, like: str | None = None, own: bool = False) -> bytes
 def _world(engine: Engine, world: str, limit: int) -> bytes:
     found = _find(engine, world)
     view = views.world_view(found, limit)
-    return _redacted(found, view, [entity for violation in view.violations for entity in violation.entities])
+    return _redacted(engine, found, view, [entity for it in view.violations for entity in it.entities])
 
 
 def _entity(engine: Engine, world: str, entity: str) -> bytes:
     found = _find(engine, world)
     if (view := views.entity_view(found, entity)) is None:
         raise Refusal(HTTPStatus.NOT_FOUND, f"the world {world!r} has no entity {entity!r}")
-    return _redacted(found, view, [entity for violation in view.violations for entity in violation.entities])
+    return _redacted(engine, found, view, [entity for it in view.violations for entity in it.entities])
 
 
 def _contradictions(engine: Engine, world: str, limit: int) -> bytes:
     found = _find(engine, world)
-    return json_list(_redacted(found, view) for view in views.contradiction_views(found, limit))
+    return json_list(_redacted(engine, found, view) for view in views.contradiction_views(found, limit))
 
 
 def _doubts(engine: Engine, world: str, limit: int) -> bytes:
     found = _find(engine, world)
-    return json_list(_redacted(found, view) for view in views.doubt_views(found, limit))
+    return json_list(_redacted(engine, found, view) for view in views.doubt_views(found, limit))
 
 
 def _decision(engine: Engine, world: str, action: str) -> bytes:
     decision = engine.decision(world, action)
-    return b"null" if decision is None else _redacted_decision(engine.worlds[world], decision)
+    return b"null" if decision is None else _redacted_decision(engine, engine.worlds[world], decision)
 
 
 def _proposal(engine: Engine, world: str, action: str) -> bytes:
-    content, redaction = _sent(engine, world, action), _find(engine, world).policy.redaction
+    content, redaction = _sent(engine, world, action), engine.policy_of(_find(engine, world)).redaction
     return orjson.dumps(redaction.hide(orjson.loads(content))) if redaction else content
 
 
@@ -90,13 +90,13 @@ def _decisions(engine: Engine, world: str, limit: int, status: str | None) -> by
     found = _find(engine, world)
     recent = views.recent_decisions(found, DECISIONS_SEARCHED if status else limit)
     matching = (decision for decision in recent if not status or status_of(decision) == status)
-    return json_list(_redacted_decision(found, decision) for decision in itertools.islice(matching, limit))
+    return json_list(_redacted_decision(engine, found, decision) for decision in itertools.islice(matching, limit))
 
 
 def _policy(engine: Engine, world: str) -> bytes:
     """A world that has not begun would be under the default."""
     found = engine.worlds.get(world)
-    policy, own = (engine.policy, False) if found is None else (found.policy, found.has_own_policy)
+    policy, own = engine.policy_of(found), found is not None and found.has_own_policy
     content = policy.model_dump(mode="json", exclude_defaults=True)
     return _json(PolicyView(world=world, version=policy.version, mode=policy.mode, own=own, policy=content))
 
@@ -140,9 +140,9 @@ def without_result(decision: bytes) -> bytes:
     return orjson.dumps(data | {"outcome": {"ok": data["outcome"]["ok"]}})
 
 
-def _redacted_decision(world: World, decision: bytes) -> bytes:
+def _redacted_decision(engine: Engine, world: World, decision: bytes) -> bytes:
     """Its reasons are redacted already. Its result may quote arguments that the engine no longer has."""
-    return without_result(decision) if world.policy.redaction else decision
+    return without_result(decision) if engine.policy_of(world).redaction else decision
 
 
 def _find(engine: Engine, world: str) -> World:
@@ -151,12 +151,12 @@ def _find(engine: Engine, world: str) -> World:
     return engine.worlds[world]
 
 
-def _redacted(world: World, view: Message, quoted: Iterable[str] = ()) -> bytes:
+def _redacted(engine: Engine, world: World, view: Message, quoted: Iterable[str] = ()) -> bytes:
     """`quoted` are the entities whose values the view's messages may hold."""
-    if not world.policy.redaction:
+    if not (redaction := engine.policy_of(world).redaction):
         return _json(view)
     stored = [{"attributes": world.values(entity)} for entity in quoted]
-    _check_size(len(encoded := orjson.dumps(world.policy.redaction.hide(view.model_dump(mode="json"), stored))))
+    _check_size(len(encoded := orjson.dumps(redaction.hide(view.model_dump(mode="json"), stored))))
     return encoded
 
 

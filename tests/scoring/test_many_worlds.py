@@ -1,8 +1,11 @@
 """No one call goes through all the worlds of a log, however large they are."""
 
+import json
+
 import pytest
 
 from phigate.scoring.state import worlds
+from phigate.web.readings import READINGS
 from tests.scoring.fleet import Fleet, deploy, put
 
 NAMES = [f"w{number}" for number in range(6)]
@@ -85,3 +88,12 @@ def test_which_worlds_a_new_default_reaches_depends_neither_on_drains_nor_on_mem
         runs.append((fleet.send("policy", world="*", policy=STRICT), dict(fleet.engine.dump())))
         assert violated(fleet) == ["w0", "w3", "w4", "w5"]
     assert runs[0] == runs[1] == runs[2]
+
+
+def test_a_world_that_has_yet_to_take_up_a_new_default_is_shown_and_redacted_by_it():
+    fleet = filled()
+    fleet.send("policy", world="*", policy={"mode": "shadow", "redact": ["a0"]})
+    assert fleet.engine.worlds["w5"].policy.mode == "enforce"
+    assert json.loads(READINGS["policy"](fleet.engine, "w5"))["mode"] == "shadow"
+    shown = [READINGS["entity"](fleet.engine, name, "job:1") for name in ("w0", "w5")]
+    assert [b"redacted" in view for view in shown] == [True, True]

@@ -41,3 +41,13 @@ def test_the_policy_chooses_the_model():
     engine.step(parse_event(b'{"type":"session","world":"w","id":"1","session":"s","goal":"Ship it"}'), 1.0)
     action = parse_event(b'{"type":"action","world":"w","id":"2","session":"s","agent":"a","name":"ship"}')
     assert engine.text_request(action).drift_model == "static"
+
+
+def test_a_session_that_expires_before_its_next_action_has_no_goal_for_it():
+    engine = Engine()
+    engine.step(parse_event(b'{"type":"session","world":"w","id":"1","session":"s","goal":"Ship it"}'), 1.0)
+    action = parse_event(b'{"type":"action","world":"w","id":"2","session":"s","agent":"a","name":"ship"}')
+    last = 1.0 + engine.policy.retention.idle_sessions
+    assert engine.text_request(action, last).goal == "Ship it"
+    assert engine.text_request(action, last + 1) is None
+    assert b'"allowed"' in engine.step(action, last + 1)[0].body
