@@ -10,7 +10,7 @@ resources:
 images:
   - name: phigate
     newName: registry.example.com/phigate
-    newTag: 0.1.0
+    newTag: 0.2.0
 # A generated name ends in a hash of the content, so a change here rolls the pods.
 configMapGenerator:
   - name: phigate-kafka
