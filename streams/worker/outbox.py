@@ -82,9 +82,9 @@ class Outbox(NamedTuple):
 
 def _refitted(place: Place, batch: bytes, cluster: Cluster) -> list[tuple[Place, bytes]]:
     """A batch as it is if its partition exists. Else each of its messages, on the partition that its world has now."""
-    topic, partition = place
-    if not 0 < (count := cluster.partition_count(topic)) <= partition:
+    if not cluster.is_gone(place):
         return [(place, batch)]
+    count = cluster.partition_count(topic := place[0])
     runs: dict[int, list[KeyValue]] = defaultdict(list)
     for world, body in read_batches(batch):
         runs[partition_of(world.decode(), count)].append((world, body))

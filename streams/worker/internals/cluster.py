@@ -124,6 +124,11 @@ class Cluster:
         """As of the last few seconds; 0 if unknown."""
         return len(self._client.cluster.partitions_for_topic(topic) or ())
 
+    def is_gone(self, place: Place) -> bool:
+        """Whether the brokers list an output topic without this partition. A call on it raises PartitionGone."""
+        topic, partition = place
+        return topic in self._outputs and 0 < self.partition_count(topic) <= partition
+
     async def wait_for_topic(self, topic: str) -> int:
         """Its partition count, once the brokers list it."""
 
@@ -270,7 +275,7 @@ class Cluster:
         self.topic_id(place[0])
         leader: int | None = self._client.cluster.leader_for_partition(TopicPartition(*place))
         if leader is None:
-            if place[0] in self._outputs and 0 < self.partition_count(place[0]) <= place[1]:
+            if self.is_gone(place):
                 raise PartitionGone(f"{place[0]} no longer has a partition {place[1]}")
             raise errors.UnknownTopicOrPartitionError(place[0])
         if leader < 0:
