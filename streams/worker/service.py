@@ -168,7 +168,6 @@ class Worker:
             standby={number for number, it in held.items() if it.role == "standby"},
             warm={number for number, it in held.items() if it.task or it.replica.is_warm},
             heavy={number for number, it in held.items() if it.role and it.replica.end >= HEAVY_RECORDS},
-            on_disk=self._context.app.tables.on_disk(),
         )
 
     def assign(self, active: set[int], standby: set[int]) -> None:

@@ -16,6 +16,7 @@ class Assignor(PartitionAssignor):
     topics: Topics
     partitions: int
     holding: Callable[[], Holding]
+    on_disk: Callable[[], set[int]]
     _told = Holding()
 
     @property
@@ -26,7 +27,7 @@ class Assignor(PartitionAssignor):
 
     @property
     def _metadata(self) -> ClientMetadata:
-        self._told, metadata = self.holding(), super()._metadata
+        self._told, metadata = self.holding()._replace(on_disk=self.on_disk()), super()._metadata
         metadata.external_topic_distribution = {"": {name: sorted(it) for name, it in self._told._asdict().items()}}
         return metadata
 

@@ -131,6 +131,7 @@ class FaustApp:
         self.tables = tables.StateTables(app, topics.changelog, data / topics.prefix / "tables", member.assign)
         self._assignor = assignor = cast(Assignor, app.assignor)
         assignor.topics, assignor.partitions, assignor.holding = topics, member.partitions, member.holding
+        assignor.on_disk = self.tables.on_disk
         self._queue: asyncio.Future[asyncio.Queue[Batch]] = asyncio.get_running_loop().create_future()
 
         async def decide(batches: Any) -> None:

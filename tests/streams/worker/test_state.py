@@ -227,3 +227,10 @@ async def test_a_new_worker_is_given_a_heavy_partition_once_it_has_read_its_chan
             assert await decide(new, deploy("second", LEFT if 0 in new.engines() else RIGHT)) == ["blocked"]
     assigned = [len(line.partitions) for line in caplog.records if line.message == "assigned"]
     assert (assigned[0], sorted(assigned[1:3]), assigned[3:5]) == (2, [0, 2], [1, 1])
+
+
+async def test_a_restarted_worker_tells_its_group_which_tables_it_has_on_disk(running, decide):
+    async with running() as worker:
+        await decide(worker, deploy("first"))
+    async with running() as worker:
+        assert worker._context.app._assignor._metadata.external_topic_distribution[""]["on_disk"] == [0]
