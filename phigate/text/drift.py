@@ -81,8 +81,10 @@ def goal_cosines(model: DriftModel, goals: Sequence[str], calls: Sequence[str]) 
             known[goal] = _goals[keys[goal]] = vector.copy()
     offset = STATIC_OFFSET if model == "static" else 0.0
     cosines = [max(-1.0, min(1.0, float(known[goal] @ vectors[at]) - offset)) for at, goal in enumerate(goals)]
-    if model == "static":
-        for at, goal in enumerate(goals):
-            if not (known[goal].any() and vectors[at].any()):
-                (cosines[at],) = goal_cosines("encoder", [goal], [calls[at]])
+    if model == "static" and (
+        unread := [at for at, goal in enumerate(goals) if not (known[goal].any() and vectors[at].any())]
+    ):
+        encoded = goal_cosines("encoder", [goals[at] for at in unread], [calls[at] for at in unread])
+        for at, cosine in zip(unread, encoded, strict=True):
+            cosines[at] = cosine
     return cosines
